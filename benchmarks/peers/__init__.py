@@ -1,0 +1,1 @@
+"""The same jobs in NumPy, Numba and JAX, each written for speed."""

@@ -1,0 +1,91 @@
+// `lanes` holds one double for each of LANES rollouts. Its operators let a Cython kernel read
+// like the scalar equations.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <xsimd/xsimd.hpp>
+
+#define PG_INLINE inline __attribute__((always_inline, flatten))
+
+// A simulation step is one long chain of dependent operations. Working on several registers at
+// once hides its latency.
+#ifndef PG_REGISTERS
+#define PG_REGISTERS 3
+#endif
+constexpr int REGISTERS = PG_REGISTERS;
+constexpr int LANES = REGISTERS * xsimd::batch<double>::size;
+
+#define PG_EACH _Pragma("GCC unroll 4") for (int k = 0; k < REGISTERS; ++k)
+#define PG_RETURN(type, expression)  \
+    type out;                        \
+    PG_EACH out.r[k] = (expression); \
+    return out
+
+template <class Register>
+struct pack {
+    Register r[REGISTERS];
+    pack() = default;
+    PG_INLINE pack(typename Register::value_type x) { PG_EACH r[k] = Register(x); }
+    // Copying register by register keeps the compiler from calling memcpy.
+    PG_INLINE pack(const pack& other) { PG_EACH r[k] = other.r[k]; }
+    PG_INLINE void operator=(const pack& other) { PG_EACH r[k] = other.r[k]; }
+};
+using lanes = pack<xsimd::batch<double>>;
+using lane_bits = pack<xsimd::batch<uint64_t>>;
+using lane_flags = pack<xsimd::batch_bool<double>>;
+
+#define PG_BINARY(result, name, type, expression) \
+    PG_INLINE result name(const type& a, const type& b) { PG_RETURN(result, expression); }
+#define PG_OPERATOR(type, op) PG_BINARY(type, operator op, type, a.r[k] op b.r[k])
+#define PG_UNARY(name, function) \
+    PG_INLINE lanes name(const lanes& a) { PG_RETURN(lanes, function(a.r[k])); }
+
+PG_OPERATOR(lanes, +) PG_OPERATOR(lanes, -) PG_OPERATOR(lanes, *) PG_OPERATOR(lanes, /)
+PG_OPERATOR(lane_bits, +) PG_OPERATOR(lane_bits, ^) PG_OPERATOR(lane_bits, |)
+PG_OPERATOR(lane_bits, &)
+PG_BINARY(lanes, minimum, lanes, xsimd::min(a.r[k], b.r[k]))
+PG_BINARY(lanes, maximum, lanes, xsimd::max(a.r[k], b.r[k]))
+PG_BINARY(lane_flags, less, lanes, a.r[k] < b.r[k])
+PG_UNARY(operator-, -) PG_UNARY(root, xsimd::sqrt)
+
+PG_INLINE lanes where(const lane_flags& flag, const lanes& a, const lanes& b) {
+    PG_RETURN(lanes, xsimd::select(flag.r[k], a.r[k], b.r[k]));
+}
+PG_INLINE lane_bits operator<<(const lane_bits& a, int n) { PG_RETURN(lane_bits, a.r[k] << n); }
+PG_INLINE lane_bits operator>>(const lane_bits& a, int n) { PG_RETURN(lane_bits, a.r[k] >> n); }
+PG_INLINE lane_bits to_bits(const lanes& a) {
+    PG_RETURN(lane_bits, xsimd::bitwise_cast<uint64_t>(a.r[k]));
+}
+PG_INLINE lanes from_bits(const lane_bits& a) {
+    PG_RETURN(lanes, xsimd::bitwise_cast<double>(a.r[k]));
+}
+PG_INLINE double across(const lanes& a) {
+    auto sum = a.r[0];
+    PG_EACH if (k) sum += a.r[k];
+    return xsimd::reduce_add(sum);
+}
+
+// The sum of n doubles. Its rounding does not depend on where they lie in memory.
+PG_INLINE double total(const double* x, std::ptrdiff_t n) {
+    using batch = xsimd::batch<double>;
+    batch partial(0.0);
+    double tail = 0.0;
+    std::ptrdiff_t i = 0;
+    for (; i + std::ptrdiff_t(batch::size) <= n; i += batch::size)
+        partial += batch::load_unaligned(x + i);
+    for (; i < n; ++i) tail += x[i];
+    return xsimd::reduce_add(partial) + tail;
+}
+
+// The `vector`-th lanes of every row of a [row][rollout] buffer, indexed by row.
+struct rows {
+    double* first;
+    std::ptrdiff_t stride;
+    rows() = default;
+    PG_INLINE rows(const double* buffer, std::ptrdiff_t stride, std::ptrdiff_t vector)
+        : first(const_cast<double*>(buffer) + vector * LANES), stride(stride) {}
+    PG_INLINE lanes& operator[](std::ptrdiff_t row) const {
+        return *reinterpret_cast<lanes*>(first + row * stride);
+    }
+    PG_INLINE rows operator+(std::ptrdiff_t row) const { return {first + row * stride, stride, 0}; }
+};

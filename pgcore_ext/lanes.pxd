@@ -1,0 +1,36 @@
+# One rollout per vector lane.
+
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "lanes.hpp" nogil:
+    # Cython takes these for scalars and leaves their arithmetic to C++.
+    ctypedef double lanes
+    ctypedef uint64_t lane_bits
+    ctypedef int lane_flags
+    const int LANES
+
+    cdef cppclass rows:
+        rows()
+        rows(const double* buffer, Py_ssize_t stride, Py_ssize_t vector)
+        lanes& operator[](Py_ssize_t row)
+        rows operator+(Py_ssize_t row)
+
+    lanes minimum(lanes a, lanes b)
+    lanes maximum(lanes a, lanes b)
+    lanes root(lanes a)
+    lane_flags less(lanes a, lanes b)
+    lanes where(lane_flags flag, lanes a, lanes b)
+    lane_bits to_bits(lanes a)
+    lanes from_bits(lane_bits a)
+    double across(lanes a)
+    double total(const double* x, Py_ssize_t n)
+
+
+cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
+    """How many `lanes` hold `count` rollouts."""
+    return (count + LANES - 1) // LANES
+
+
+cdef inline lanes clip(lanes x, double limit) noexcept nogil:
+    return maximum(minimum(x, limit), -limit)

@@ -1,0 +1,96 @@
+# One xoshiro256+ generator per rollout. Its numbers depend on the key, the purpose and the
+# rollout's index alone: not on the vector width, the block or the thread.
+
+from libc.math cimport M_PI
+from libc.stdint cimport uint64_t
+
+from elementary cimport logarithm, sin_cos_small
+from lanes cimport from_bits, lane_bits, lanes, root, rows, to_bits, vectors
+from pgcore_api cimport pg_random
+
+
+cdef enum Purpose:
+    FOR_ENVIRONMENT = 1
+    FOR_ACTIONS = 2
+    FOR_PARAMETERS = 3
+
+cdef enum:
+    SPARE = 4  # after the generator's four words, the unused normal of the last pair
+    STREAM_ROWS = 5
+
+cdef struct Streams:
+    pg_random random  # first, so that a pointer to it is a pointer to the streams
+    double* state
+    Py_ssize_t count, stride
+    bint has_spare
+
+
+cdef inline void open_streams(Streams* streams, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
+    streams.random.normal, streams.random.uniform = draw_normal, draw_uniform
+    streams.count, streams.stride, streams.has_spare = count, stride, False
+
+
+cdef inline void seed(Streams* streams, Py_ssize_t slot, uint64_t key, Purpose purpose,
+                      uint64_t rollout) noexcept nogil:
+    """Give a slot four consecutive outputs of SplitMix64, as xoshiro's authors advise."""
+    cdef uint64_t golden = 0x9E3779B97F4A7C15ULL
+    cdef uint64_t origin = scramble(scramble(key) + <uint64_t>purpose * golden)
+    cdef uint64_t* words = <uint64_t*>streams.state + slot
+    cdef int i
+    for i in range(4):
+        words[i * streams.stride] = scramble(origin + (4 * rollout + i) * golden)
+
+
+cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
+    return x ^ (x >> 31)
+
+
+cdef inline lane_bits next_bits(rows state) noexcept nogil:
+    cdef lane_bits a = to_bits(state[0]), b = to_bits(state[1])
+    cdef lane_bits c = to_bits(state[2]), d = to_bits(state[3])
+    state[0] = from_bits(a ^ b ^ d)
+    state[1] = from_bits(a ^ b ^ c)
+    state[2] = from_bits(a ^ c ^ (b << 17))
+    state[3] = from_bits(((b ^ d) << 45) | ((b ^ d) >> 19))
+    return a + d
+
+
+cdef inline lanes one_to_two(lane_bits bits) noexcept nogil:
+    """Uniform in [1, 2), from the upper 52 bits."""
+    return from_bits((bits >> 12) | to_bits(1.0))
+
+
+cdef inline void normal_pair(rows state, lanes* first, lanes* second) noexcept nogil:
+    """Box–Muller. An angle on half the circle needs no reduction; a sign supplies the rest."""
+    cdef lanes radius = root(-2.0 * logarithm(2.0 - one_to_two(next_bits(state)))), sine, cosine
+    cdef lane_bits bits = next_bits(state)
+    sin_cos_small(M_PI * one_to_two(bits) - 1.5 * M_PI, &sine, &cosine)
+    first[0] = radius * sine
+    second[0] = from_bits(to_bits(radius * cosine) ^ ((bits >> 11) << 63))
+
+
+cdef inline void draw_normal(pg_random* random, double* out, Py_ssize_t n) noexcept nogil:
+    cdef Streams* streams = <Streams*>random
+    cdef Py_ssize_t reused = n > 0 and streams.has_spare
+    cdef Py_ssize_t v, pair, row
+    cdef rows state, normal
+    for v in range(vectors(streams.count)):
+        state, normal = rows(streams.state, streams.stride, v), rows(out, streams.stride, v)
+        if reused:
+            normal[0] = state[SPARE]
+        for pair in range((n - reused + 1) // 2):
+            row = reused + 2 * pair
+            normal_pair(state, &normal[row], &normal[row + 1] if row + 1 < n else &state[SPARE])
+    streams.has_spare = streams.has_spare != (n % 2)
+
+
+cdef inline void draw_uniform(pg_random* random, double* out, Py_ssize_t n) noexcept nogil:
+    cdef Streams* streams = <Streams*>random
+    cdef Py_ssize_t v, row
+    cdef rows state, uniform
+    for v in range(vectors(streams.count)):
+        state, uniform = rows(streams.state, streams.stride, v), rows(out, streams.stride, v)
+        for row in range(n):
+            uniform[row] = one_to_two(next_bits(state)) - 1.0

@@ -1,0 +1,110 @@
+"""Reduce per-episode columns to moments or a QR factor, and solve with SciPy's LAPACK.
+
+`columns` is always (d + 1, n): d numbers for each of n episodes, then their returns.
+"""
+
+from libc.math cimport INFINITY, isfinite
+from libcpp.vector cimport vector
+from scipy.linalg.cython_blas cimport ddot, dgemm, dgemv
+from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
+
+from lanes cimport total
+
+import numpy as np
+
+
+cdef enum:
+    TILE = 128  # episodes per matrix product; more would wake BLAS threads that fight ours
+
+
+def centre(double[:, ::1] columns):
+    """Subtract each row's mean in place. Return the means and the sums of squares, (2, d + 1)."""
+    moments = np.empty((2, columns.shape[0]))
+    cdef double[:, ::1] out = moments
+    cdef int n = columns.shape[1], one = 1, row, i
+    cdef double origin, mean
+    cdef double* x
+    for row in range(columns.shape[0]):
+        # Measured from one member, equal values give exactly zero rather than rounding error.
+        x = &columns[row, 0]
+        origin = x[0]
+        for i in range(n):
+            x[i] -= origin
+        mean = total(x, n) / n
+        for i in range(n):
+            x[i] -= mean
+        out[0, row], out[1, row] = origin + mean, ddot(&n, x, &one, x, &one)
+        if not isfinite(out[1, row]):
+            raise OverflowError("the returns or scores are too large to square; scale them down.")
+    return moments
+
+
+def triangulate(const double[:, ::1] columns):
+    """The transpose of R in columnsᵀ = QR, shape (d + 1, k) with k = min(n, d + 1)."""
+    cdef int width = columns.shape[0], n = columns.shape[1], k = min(n, width), info, i, j
+    cdef int room = 32 * width
+    cdef vector[double] a, tau = vector[double](k), work = vector[double](room)
+    a.assign(&columns[0, 0], &columns[0, 0] + <Py_ssize_t>width * n)
+    with nogil:
+        dgeqrf(&n, &width, a.data(), &n, tau.data(), work.data(), &room, &info)
+    factor = np.zeros((width, k))
+    cdef double[:, ::1] out = factor
+    for i in range(width):
+        for j in range(min(i + 1, k)):
+            out[i, j] = a[<Py_ssize_t>i * n + j]
+    return factor
+
+
+def invert(const double[:, ::1] factor, double tolerance):
+    """The pseudo-inverse (k, d) of the factor's first d rows, or None unless their rank is d."""
+    cdef int d = factor.shape[0] - 1, info, i, j
+    cdef double size = 0, inverse_size = 0
+    if factor.shape[1] <= d:
+        return None
+    inverse = np.zeros((d + 1, d))
+    cdef double[:, ::1] out = inverse
+    for i in range(d):
+        for j in range(i + 1):
+            out[i, j] = factor[i, j]
+            size += out[i, j] * out[i, j]
+    dtrtri(b"U", b"N", &d, &out[0, 0], &d, &info)
+    for i in range(d):
+        for j in range(i + 1):
+            inverse_size += out[i, j] * out[i, j]
+    # The product of the two norms bounds the condition number from above.
+    return inverse if info == 0 and size * inverse_size * tolerance * tolerance < 1 else None
+
+
+def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse, const double[::1] weights):
+    """Σ_i (change of the weights when episode i is left out)², shape (d,)."""
+    cdef int d = centred.shape[0] - 1, n = centred.shape[1], k = inverse.shape[0], one = 1
+    cdef int size, tile, i, j
+    cdef double unit = 1, zero = 0
+    cdef vector[double] q = vector[double](TILE * k), pull = vector[double](TILE * d)
+    cdef double fit[TILE]
+    cdef double slack[TILE]  # 1 − leverage
+    cdef double* x
+    cdef double* p = <double*>&inverse[0, 0]
+    variance = np.zeros(d)
+    cdef double[::1] out = variance
+
+    for tile in range((n + TILE - 1) // TILE):
+        size, x = min(TILE, n - tile * TILE), <double*>&centred[0, tile * TILE]
+        dgemm(b"N", b"N", &size, &k, &d, &unit, x, &n, p, &d, &zero, q.data(), &size)
+        dgemm(b"N", b"T", &size, &d, &k, &unit, q.data(), &size, p, &d, &zero, pull.data(), &size)
+        dgemv(b"N", &size, &d, &unit, x, &n, <double*>&weights[0], &one, &zero, fit, &one)
+        for i in range(size):
+            slack[i] = 1 - 1.0 / n
+        for j in range(k):
+            for i in range(size):
+                slack[i] -= q[j * size + i] * q[j * size + i]
+        for i in range(size):
+            if slack[i] < 1e-8:  # the fit passes through this episode whatever its noise
+                out[:] = INFINITY
+                return variance
+            fit[i] = (x[<Py_ssize_t>d * n + i] - fit[i]) / slack[i]
+        for j in range(d):
+            for i in range(size):
+                pull[j * size + i] *= fit[i]
+            out[j] += ddot(&size, &pull[j * size], &one, &pull[j * size], &one)
+    return variance

@@ -1,0 +1,78 @@
+"""Compile every kernel in pgcore_ext/ once for each instruction set."""
+
+import os
+import platform
+from pathlib import Path
+
+import pythran
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("pgcore_ext")
+INCLUDE = Path("src/pgcore/include")
+SCALAR = {"cpu", "tables"}  # no vector code, so one build serves every processor
+CHECKED = os.environ.get("PGCORE_CHECKED") == "1"  # turns Cython's bounds checks on
+
+BUILDS = {"baseline": []}
+if platform.machine() == "x86_64":
+    BUILDS["avx2"] = ["-mavx2", "-mfma"]
+    BUILDS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512cd", "-mavx512bw", "-mfma"]
+
+FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-g0",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",  # one buffer is read as doubles and as lanes
+    "-Wno-uninitialized",  # GCC 12 warns falsely about its own AVX-512 intrinsics
+    "-fvisibility=hidden",  # the builds share symbol names and must never share code
+]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def extensions(build):
+    """The modules of one build, or with `None` the scalar ones."""
+    modules = [
+        Extension(
+            ".".join(
+                ["pgcore._kernels", *filter(None, [build])]
+                + list(source.relative_to(KERNELS).with_suffix("").parts)
+            ),
+            [str(source)],
+            include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
+            depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],
+            extra_compile_args=FLAGS + BUILDS.get(build, []),
+            language="c++",
+        )
+        for source in sorted(KERNELS.rglob("*.pyx"))
+        if (source.stem in SCALAR) == (build is None)
+    ]
+    return cythonize(
+        modules,
+        build_dir=f"build/{build or 'scalar'}",
+        include_path=[str(KERNELS), str(INCLUDE)],
+        compiler_directives=DIRECTIVES,
+    )
+
+
+class BuildKernels(build_ext):
+    def copy_file(self, source, destination, *args, **kwargs):
+        # An editable install copies each build into src/, where its folder does not exist yet.
+        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+        return super().copy_file(source, destination, *args, **kwargs)
+
+
+setup(
+    cmdclass={"build_ext": BuildKernels},
+    ext_modules=[module for build in [None, *BUILDS] for module in extensions(build)],
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

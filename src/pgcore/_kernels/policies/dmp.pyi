@@ -1,0 +1,3 @@
+from ..._checks import Array
+
+def rhythmic_features(phase_step: float, features_out: Array) -> None: ...

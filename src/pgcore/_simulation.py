@@ -1,0 +1,88 @@
+"""The one way from Python into the rollout loop."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from . import _checks as check
+from . import _threads
+from ._checks import Array
+from ._kernels.rollout import Simulation
+from ._seeds import Keys
+
+if TYPE_CHECKING:
+    from .rollouts import Rollouts
+    from .task import Task
+
+# Below this product of steps and numbers per step, waking a thread costs more than it saves.
+MIN_THREADED_WORK = 400_000
+
+
+class DivergenceError(FloatingPointError):
+    """A simulation or an update produced NaN or infinity."""
+
+
+class Credit(IntEnum):
+    """The weight w_t in an episode's term Σ_t w_t ψ_t. The values match credit.pxd."""
+
+    NO_SCORE = 0
+    UNIT = 1
+    RETURN = 2
+    REWARD_TO_GO = 3
+
+
+class Sampling(NamedTuple):
+    """How to vary the rollouts, and what to work out for each besides its return."""
+
+    explore: bool = False  # with the policy's noise
+    credit: Credit = Credit.NO_SCORE
+    baseline: bool = False
+    spread: Array | None = None  # the standard deviation of each parameter's perturbation
+
+
+def simulate(
+    task: Task,
+    sampling: Sampling,
+    thetas: Array,
+    keys: Keys,
+    rollouts: range,
+    workers: int,
+    record: Rollouts | None = None,
+) -> Array:
+    """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,).
+
+    The result is (m, d + 1, n): each episode's term or perturbation, and then its return. If
+    `sampling` asks for neither, it is (m, 1, n).
+    """
+    explore, credit, baseline, spread = sampling
+    m, d = thetas.shape
+    shape = (m, d + 1 if credit or spread is not None else 1, len(rollouts))
+    check.fits("The results of these rollouts", 8 * shape[0] * shape[1] * shape[2])
+    columns = np.empty(shape)
+    environment, policy = task._tables
+    simulation = Simulation(
+        environment.capsule, policy.capsule, task.horizon, task.discount,
+        thetas, keys, rollouts.start, explore, credit, baseline, spread, columns,
+    )  # fmt: skip
+    if record is not None:
+        simulation.record(
+            record.states, record.actions, record.noise, record.rewards,
+            record.final_states, record.lengths,
+        )  # fmt: skip
+
+    check.fits("Scoring episodes of this horizon", simulation.workspace)
+    work = m * len(rollouts) * task.horizon * (task.environment.states + d)
+    room = check.MAX_BYTES // simulation.workspace
+    threads = min(workers, simulation.blocks, room) if work >= MIN_THREADED_WORK else 1
+    if divergence := _threads.run(simulation, threads):
+        _, index, step = divergence
+        row, rollout = divmod(index, len(rollouts))
+        of_row = f" of parameter vector {row}" if m > 1 else ""
+        raise DivergenceError(
+            f"rollout {rollouts[rollout]}{of_row} diverged at step {step}: "
+            "its state or reward is not finite."
+        )
+    return columns

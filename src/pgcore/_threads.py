@@ -1,0 +1,46 @@
+"""Run a simulation on the calling thread and some helpers."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from . import _checks as check
+from ._kernels.rollout import Simulation
+
+_pool: ThreadPoolExecutor
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(check.MAX_WORKERS, "pgcore")  # threads start when first needed
+
+
+_start_pool()
+os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool without its threads
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count_workers(workers: int | None) -> int:
+    """None is every core, and negative numbers count back from that, as in `scipy.fft`."""
+    if workers is None:
+        return available_cores()
+    cores = available_cores()
+    workers = check.integer("workers", workers, -cores, check.MAX_WORKERS)
+    if workers == 0:
+        raise ValueError("workers must not be zero.")
+    return workers if workers > 0 else cores + 1 + workers
+
+
+def run(simulation: Simulation, threads: int) -> tuple[int, int, int] | None:
+    """Work through the simulation, and return its first divergence, if any."""
+    if threads == 1:
+        return simulation.work(True)
+    try:
+        helpers = [_pool.submit(simulation.work, False) for _ in range(threads - 1)]
+        outcomes = [simulation.work(True)]
+        outcomes += [helper.result() for helper in helpers if not helper.cancel()]
+    finally:
+        simulation.cancel()
+    return min(filter(None, outcomes), default=None)

@@ -1,0 +1,80 @@
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Array
+from .base import Environment
+
+
+@dataclass(frozen=True)
+class Swimmer(Environment):
+    """A planar chain of equal links in a viscous fluid, rewarded for moving along x.
+
+    An action is the rate of each joint's target angle, which a PD controller tracks. A state is
+    the link angles, their rates, the velocity of the centre of mass, the target angles and the
+    position of the centre of mass; a policy sees all but the position. `inertia` defaults to that
+    of a thin rod.
+    """
+
+    links: int = 3
+    _: KW_ONLY
+    mass: float = 1.0
+    length: float = 1.0
+    inertia: float | None = None
+    normal_drag: float = 7.5
+    tangential_drag: float = 0.3
+    dt: float = 0.01
+    stiffness: float = 100.0
+    damping: float = 2.0
+    max_torque: float = 30.0
+    speed_reward: float = 1e-2
+    torque_cost: float = 1e-6
+
+    kernel = "swimmer"
+
+    def __post_init__(self) -> None:
+        check.integer("links", self.links, 2, 32)
+        self.constants()
+
+    @property
+    def states(self) -> int:
+        return 3 * int(self.links) + 3
+
+    @property
+    def observed(self) -> int:
+        return self.states - 2
+
+    @property
+    def actions(self) -> int:
+        return int(self.links) - 1
+
+    def constants(self) -> list[float]:
+        mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
+        inertia = mass * length**2 / 12 if self.inertia is None else self.inertia
+        return [
+            self.links,
+            mass,
+            length,
+            check.positive("inertia", inertia),
+            check.non_negative("normal_drag", self.normal_drag),
+            check.non_negative("tangential_drag", self.tangential_drag),
+            check.positive("dt", self.dt),
+            check.non_negative("stiffness", self.stiffness),
+            check.non_negative("damping", self.damping),
+            check.non_negative("max_torque", self.max_torque),
+            check.finite("speed_reward", self.speed_reward),
+            check.finite("torque_cost", self.torque_cost),
+        ]
+
+    def outline(self, states: ArrayLike) -> Array:
+        """The ends of the links, (..., links + 1, 2), for `states` of shape (..., states)."""
+        states = check.real_array("states", states)
+        if states.shape[-1:] != (self.states,):
+            raise ValueError(f"states must have shape (..., {self.states}), got {states.shape}.")
+        angles = states[..., : self.links]
+        links = self.length * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+        ends = np.insert(links, 0, 0.0, axis=-2).cumsum(axis=-2)
+        centre = (ends[..., 1:, :] - links / 2).mean(axis=-2, keepdims=True)
+        return np.asarray(ends - centre + states[..., None, -2:])

@@ -1,0 +1,6 @@
+"""What is learned. Each class here has a kernel in pgcore_ext/policies/."""
+
+from .base import Policy
+from .dmp import RhythmicDMP
+
+__all__ = ["Policy", "RhythmicDMP"]

@@ -1,0 +1,94 @@
+"""From an estimate to a change of the parameters."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from . import _checks as check
+from ._checks import Array
+from .estimators import Estimate
+
+Memory: TypeAlias = tuple[Array, ...]
+
+
+@dataclass(frozen=True)
+class Decay:
+    """A rate of `initial` / (1 + update / `half_life`), which halves after `half_life` updates."""
+
+    initial: float
+    half_life: float
+
+    def __post_init__(self) -> None:
+        check.positive("initial", self.initial)
+        check.positive("half_life", self.half_life)
+
+    def __call__(self, update: int) -> float:
+        return float(self.initial) / (1 + update / float(self.half_life))
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    """θ ← θ + rate · direction. `rate` is a number, or a function of the updates made so far.
+
+    A step holds no state of its own, so one can serve many runs.
+    """
+
+    rate: float | Callable[[int], float]
+
+    def __post_init__(self) -> None:
+        if not callable(self.rate):
+            check.positive("rate", self.rate)
+
+    @abstractmethod
+    def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        """The direction, and the memory for the next update. The first memory is empty."""
+
+    def change(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        rate = check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
+        direction, memory = self.direction(estimate, memory, update)
+        return rate * direction, memory
+
+
+class GradientAscent(Step):
+    """Step by `rate` times the gradient."""
+
+    def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        return estimate.gradient, memory
+
+
+class UnitStep(Step):
+    """Step a distance of `rate` along the gradient, or stay where it is zero."""
+
+    def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        norm = math.hypot(*estimate.gradient.tolist())  # neither underflows nor overflows
+        return estimate.gradient / (norm or 1.0), memory
+
+
+@dataclass(frozen=True)
+class Adam(Step):
+    """Kingma and Ba's step: a running mean of the gradient over its running root mean square.
+
+    There is no ε in the denominator, so the scale of the rewards does not matter.
+    """
+
+    _: KW_ONLY
+    beta1: float = 0.9
+    beta2: float = 0.999
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, beta in ("beta1", self.beta1), ("beta2", self.beta2):
+            if check.fraction(name, beta) == 1:
+                raise ValueError(f"{name} must be below 1.")
+
+    def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        gradient = estimate.gradient
+        mean, square = memory or (np.zeros_like(gradient), np.zeros_like(gradient))
+        # These weights make each average unbiased from the first update on.
+        mean = mean + (1 - self.beta1) / (1 - self.beta1 ** (update + 1)) * (gradient - mean)
+        square = square + (1 - self.beta2) / (1 - self.beta2 ** (update + 1)) * (gradient**2 - square)
+        return mean / np.sqrt(np.where(square > 0, square, np.inf)), (mean, square)
