@@ -24,6 +24,7 @@ FLAGS = [
     "-O3",
     "-g0",
     "-ffp-contract=fast",
+    "--param=max-completely-peeled-insns=3000",  # a short loop over lanes is many instructions
     "-fno-math-errno",
     "-fno-strict-aliasing",  # one buffer is read as doubles and as lanes
     "-Wno-uninitialized",  # GCC 12 warns falsely about its own AVX-512 intrinsics

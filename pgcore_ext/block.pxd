@@ -11,7 +11,7 @@ from pgcore_api cimport pg_agent, pg_environment, pg_policy, pg_world
 
 
 cdef enum:
-    ALIGNMENT = 24  # a multiple of 64 bytes and of every build's LANES
+    ALIGNMENT = 16  # a multiple of 64 bytes and of every build's LANES
     MAX_SLOTS = 384
 
 cdef struct Swap:

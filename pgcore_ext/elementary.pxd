@@ -1,33 +1,29 @@
 # Sine, cosine and logarithm for the inner loops. They are free of the branches and special cases
-# of a general library, which makes them about twice as fast. The polynomials are Chebyshev fits,
-# good to a few units in the last place.
+# of a general library. The polynomials are Chebyshev fits, good to a few units in the last place.
 
 from libc.math cimport M_1_PI, M_LN2, M_SQRT1_2
 
 from lanes cimport from_bits, lane_bits, lanes, to_bits
 
 
-cdef inline void sin_cos_small(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
-    """For |x| ≤ π/2."""
+cdef inline void sin_cos_pi(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
+    """Of πx, for |x| ≤ ½."""
     cdef lanes z = x * x, p
-    p = -7.643970296798572e-13 + z * 2.7314447669863995e-15
-    p = 2.7557319219163234e-06 + z * (-2.5052107616996182e-08 + z * (1.6058977312464087e-10 + z * p))
-    p = -0.16666666666666666 + z * (0.008333333333333316 + z * (-0.00019841269841254974 + z * p))
-    sine[0] = x + (x * z) * p
-    p = -1.1464689885720029e-11 + z * 4.6276759850181716e-14
-    p = 2.4801587292446213e-05 + z * (-2.755731776732053e-07 + z * (2.0876630867422994e-09 + z * p))
-    p = -0.5 + z * (0.04166666666666634 + z * (-0.0013888888888860709 + z * p))
-    cosine[0] = 1.0 + z * p
+    p = -0.0073703643265304155 + z * (0.0004659870158043378 + z * -2.113362735205297e-05)
+    p = 2.5501640398618677 + z * (-0.599264528825224 + z * (0.08214587881631043 + z * p))
+    sine[0] = x * (3.1415926535897927 + z * (-5.1677127800497855 + z * p))
+    p = 0.001929562652479866 + z * (-0.00010458286368326585 + z * 4.166399462726949e-06)
+    p = -1.3352627688518803 + z * (0.2353306302721577 + z * (-0.02580689002587539 + z * p))
+    cosine[0] = 1.0 + z * (-4.934802200544679 + z * (4.058712126416736 + z * p))
 
 
 cdef inline void sin_cos(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
+    """Dividing by π adds no more error than rounding x already has."""
     # Adding 1.5 · 2⁵² rounds to an integer and leaves its parity in the lowest bit.
     cdef double shift = 6755399441055744.0
-    cdef lanes shifted = x * M_1_PI + shift
-    cdef lanes half_turns = shifted - shift, s, c
+    cdef lanes shifted = x * M_1_PI + shift, s, c
     cdef lane_bits sign = to_bits(shifted) << 63
-    # π in two parts, the first so short that its multiples are exact.
-    sin_cos_small(x - half_turns * 3.1415926534682512 - half_turns * 1.2154201013012384e-10, &s, &c)
+    sin_cos_pi(x * M_1_PI - (shifted - shift), &s, &c)
     sine[0] = from_bits(to_bits(s) ^ sign)
     cosine[0] = from_bits(to_bits(c) ^ sign)
 

@@ -7,12 +7,13 @@
 
 #define PG_INLINE inline __attribute__((always_inline, flatten))
 
-// A simulation step is one long chain of dependent operations. Working on several registers at
-// once hides its latency.
-#ifndef PG_REGISTERS
-#define PG_REGISTERS 3
-#endif
-constexpr int REGISTERS = PG_REGISTERS;
+// Lanes would pass through memory on every call, so `cdef inline` is made binding.
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
+// A simulation step is one long chain of dependent operations. Two registers at once hide its
+// latency; three spill to memory.
+constexpr int REGISTERS = 2;
 constexpr int LANES = REGISTERS * xsimd::batch<double>::size;
 
 #define PG_EACH _Pragma("GCC unroll 4") for (int k = 0; k < REGISTERS; ++k)

@@ -1,10 +1,9 @@
 # One xoshiro256+ generator per rollout. Its numbers depend on the key, the purpose and the
 # rollout's index alone: not on the vector width, the block or the thread.
 
-from libc.math cimport M_PI
 from libc.stdint cimport uint64_t
 
-from elementary cimport logarithm, sin_cos_small
+from elementary cimport logarithm, sin_cos_pi
 from lanes cimport from_bits, lane_bits, lanes, root, rows, to_bits, vectors
 from pgcore_api cimport pg_random
 
@@ -66,7 +65,7 @@ cdef inline void normal_pair(rows state, lanes* first, lanes* second) noexcept n
     """Box–Muller. An angle on half the circle needs no reduction; a sign supplies the rest."""
     cdef lanes radius = root(-2.0 * logarithm(2.0 - one_to_two(next_bits(state)))), sine, cosine
     cdef lane_bits bits = next_bits(state)
-    sin_cos_small(M_PI * one_to_two(bits) - 1.5 * M_PI, &sine, &cosine)
+    sin_cos_pi(one_to_two(bits) - 1.5, &sine, &cosine)
     first[0] = radius * sine
     second[0] = from_bits(to_bits(radius * cosine) ^ ((bits >> 11) << 63))
 

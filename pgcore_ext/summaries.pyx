@@ -4,6 +4,7 @@
 """
 
 from libc.math cimport INFINITY, isfinite
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport ddot, dgemm, dgemv
 from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
@@ -13,8 +14,11 @@ from lanes cimport total
 import numpy as np
 
 
+# BLAS threads spin long after their work is done, and would slow the next simulation by half.
+# Pieces of these sizes are too small to wake them.
 cdef enum:
-    TILE = 128  # episodes per matrix product; more would wake BLAS threads that fight ours
+    QR_ENTRIES = 8000
+    TILE = 128
 
 
 def centre(double[:, ::1] columns):
@@ -41,17 +45,24 @@ def centre(double[:, ::1] columns):
 
 def triangulate(const double[:, ::1] columns):
     """The transpose of R in columnsᵀ = QR, shape (d + 1, k) with k = min(n, d + 1)."""
-    cdef int width = columns.shape[0], n = columns.shape[1], k = min(n, width), info, i, j
-    cdef int room = 32 * width
-    cdef vector[double] a, tau = vector[double](k), work = vector[double](room)
-    a.assign(&columns[0, 0], &columns[0, 0] + <Py_ssize_t>width * n)
-    with nogil:
-        dgeqrf(&n, &width, a.data(), &n, tau.data(), work.data(), &room, &info)
-    factor = np.zeros((width, k))
+    cdef int width = columns.shape[0], n = columns.shape[1], room = 32 * width, info, i
+    cdef int height = min(n, QR_ENTRIES // width) if 3 * width * width <= QR_ENTRIES else n
+    cdef int k = 0, done = 0, fresh, used
+    cdef vector[double] a = vector[double](<size_t>height * width)
+    cdef vector[double] tau = vector[double](width), work = vector[double](room)
+    factor = np.zeros((width, min(n, width)))
     cdef double[:, ::1] out = factor
-    for i in range(width):
-        for j in range(min(i + 1, k)):
-            out[i, j] = a[<Py_ssize_t>i * n + j]
+    with nogil:
+        while done < n:  # stack fresh episodes under the R of the earlier ones
+            fresh = min(height - k, n - done)
+            for i in range(width):
+                memcpy(&a[<size_t>i * height], &out[i, 0], k * sizeof(double))
+                memcpy(&a[<size_t>i * height + k], &columns[i, done], fresh * sizeof(double))
+            used, done = k + fresh, done + fresh
+            dgeqrf(&used, &width, a.data(), &height, tau.data(), work.data(), &room, &info)
+            k = min(used, width)
+            for i in range(width):
+                memcpy(&out[i, 0], &a[<size_t>i * height], min(i + 1, k) * sizeof(double))
     return factor
 
 

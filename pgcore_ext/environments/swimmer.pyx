@@ -6,7 +6,8 @@ target.
 
 The accelerations come from the forces at the joints, in time proportional to n. Vectors with the
 suffixes _t and _n are in a link's own frame: along it, and normal to it. Lengths are in units of
-one link and forces are per unit of its mass.
+one link and forces are per unit of its mass. A force f on one end of a link accelerates that end
+by diag(1, lever + 1) f, and the other end by diag(1, 1 − lever) f.
 """
 
 from elementary cimport sin_cos
@@ -18,18 +19,25 @@ cdef enum:
     MAX_LINKS = 32
 
 cdef struct Constants:
-    double links, mass, length, inertia, normal_drag, tangential_drag, dt
-    double stiffness, damping, max_torque, speed_reward, torque_cost
+    double links, length, dt, stiffness, damping, max_torque, speed_reward, torque_cost
+    double normal_drag, tangential_drag  # per unit of mass
+    double spin_per_torque, spin_drag, lever
 
 cdef struct Link:
     lanes sin, cos
     lanes spin  # normal acceleration of the tip from the torques on this link
-    lanes tip_t, tip_n, tail_t, tail_n  # how the two ends would accelerate without joints
+    # The joint at its tail:
+    lanes joint_sin, joint_cos
+    lanes tt, tn, nn  # the inverse of the compliance that a force there meets
+    lanes inverse
+    lanes force_t, force_n  # that force, were there none at the tip
 
-cdef struct Joint:
-    lanes sin, cos  # of its angle
-    lanes force_t, force_n  # its force, were there none at the next joint
-    lanes tt, tn, nn  # the inverse of the compliance that this force meets
+cdef struct Chain:
+    # The links so far act as one body. Its tip accelerates by `free`, plus its compliance
+    # (tt, tn, nn) times the force there.
+    lanes tt, tn, nn, free_t, free_n
+    lanes x, y  # the tip's velocity
+    lanes drag_x, drag_y
 
 
 cdef api int step(void* constants, pg_world* world) noexcept nogil:
@@ -50,101 +58,98 @@ cdef inline lanes advance(const Constants* c, int n, rows state, rows action) no
     """Take one semi-implicit Euler step and return its reward."""
     cdef rows angle = state, rate = state + n, velocity = state + 2 * n
     cdef rows target = velocity + 2, position = target + (n - 1)
+    cdef double per_link = 1.0 / n, per_length = 1.0 / c.length
+    cdef lanes torque = 0.0, net_torque, effort = 0.0
     cdef Link link[MAX_LINKS]
+    cdef Chain chain
     cdef int i
 
-    for i in range(n):
+    chain.x, chain.y = per_length * velocity[0], per_length * velocity[1]
+    chain.drag_x = chain.drag_y = 0.0
+    for i in range(n):  # from the centre of mass to the tail of the first link
         sin_cos(angle[i], &link[i].sin, &link[i].cos)
-    cdef lanes effort = drive(c, n, angle, rate, target, action, link)
-    drag(c, n, rate, velocity, link)
-    turn(c, n, link, rate)
+        chain.x = chain.x + ((1 - (i + 0.5) * per_link) * rate[i]) * link[i].sin
+        chain.y = chain.y - ((1 - (i + 0.5) * per_link) * rate[i]) * link[i].cos
+
     for i in range(n):
-        angle[i] = angle[i] + c.dt * rate[i]
+        if i > 0:  # first, so that the rest of the link's work hides the wait for its division
+            join(c, &chain, &link[i - 1], &link[i])
+        net_torque = torque
+        if i < n - 1:
+            torque = clip(c.stiffness * (target[i] - (angle[i + 1] - angle[i]))
+                          + c.damping * (action[i] - (rate[i + 1] - rate[i])), c.max_torque)
+            target[i] = target[i] + c.dt * action[i]
+            net_torque, effort = net_torque - torque, effort + torque * torque
+        link[i].spin = c.spin_per_torque * net_torque - c.spin_drag * rate[i]
+        extend(c, &chain, &link[i], rate[i], i == 0)
+
+    velocity[0] = velocity[0] + (c.dt * c.length * per_link) * chain.drag_x
+    velocity[1] = velocity[1] + (c.dt * c.length * per_link) * chain.drag_y
     for i in range(2):
         position[i] = position[i] + c.dt * velocity[i]
+    turn(c, n, link, angle, rate)
     return c.speed_reward * velocity[0] - c.torque_cost * effort
 
 
-cdef inline lanes drive(const Constants* c, int n, rows angle, rows rate, rows target, rows action,
-                        Link* link) noexcept nogil:
-    """Set each link's spin from the PD torques, move the targets, and return ‖u‖²."""
-    cdef double per_torque = 0.5 / c.inertia
-    cdef double per_rate = per_torque * c.normal_drag * c.length * c.length / 12
-    cdef lanes torque, previous = 0.0, effort = 0.0
-    cdef int i
-    for i in range(n - 1):
-        torque = clip(c.stiffness * (target[i] - (angle[i + 1] - angle[i]))
-                      + c.damping * (action[i] - (rate[i + 1] - rate[i])), c.max_torque)
-        target[i] = target[i] + c.dt * action[i]
-        link[i].spin = per_torque * (previous - torque) - per_rate * rate[i]
-        effort = effort + torque * torque
-        previous = torque
-    link[n - 1].spin = per_torque * previous - per_rate * rate[n - 1]
-    return effort
-
-
-cdef inline void drag(const Constants* c, int n, rows rate, rows velocity,
+cdef inline void join(const Constants* c, Chain* chain, const Link* previous,
                       Link* link) noexcept nogil:
-    """Set the free accelerations of each link's ends, and advance the centre's velocity."""
-    cdef double normal_drag = c.normal_drag / c.mass, tangential_drag = c.tangential_drag / c.mass
-    cdef double per_link = 1.0 / n, per_length = 1.0 / c.length
-    cdef lanes x = per_length * velocity[0], y = per_length * velocity[1]
-    cdef lanes sum_x = 0.0, sum_y = 0.0, half_rate, drag_t, drag_n
-    cdef Link* own
+    """Rotate the chain's compliance into the next link's frame, add that link's, and invert."""
+    link.joint_cos = link.cos * previous.cos + link.sin * previous.sin
+    link.joint_sin = link.sin * previous.cos - link.cos * previous.sin
+    cdef lanes shear = (link.joint_sin * (chain.tt - chain.nn)
+                        - link.joint_cos * (chain.tn + chain.tn))
+    link.nn = chain.tt + 1.0 - link.joint_sin * shear
+    link.tn = chain.tn + link.joint_cos * shear
+    link.tt = chain.nn + (c.lever + 1) + link.joint_sin * shear
+    link.inverse = 1.0 / (link.tt * link.nn - link.tn * link.tn)
+
+
+cdef inline void extend(const Constants* c, Chain* chain, Link* link, lanes rate,
+                        bint first) noexcept nogil:
+    """Add a link, with its drag, to the chain."""
+    cdef double far = c.lever - 1
+    cdef lanes half_rate = 0.5 * rate, gap_t, gap_n
+    cdef lanes drag_t = -c.tangential_drag * (link.cos * chain.x + link.sin * chain.y)
+    cdef lanes drag_n = -c.normal_drag * (half_rate + link.cos * chain.y - link.sin * chain.x)
+    chain.drag_x = chain.drag_x + link.cos * drag_t - link.sin * drag_n
+    chain.drag_y = chain.drag_y + link.sin * drag_t + link.cos * drag_n
+    chain.x, chain.y = chain.x - rate * link.sin, chain.y + rate * link.cos
+    if first:
+        chain.tt, chain.tn, chain.nn = 1.0, 0.0, c.lever + 1
+        chain.free_t, chain.free_n = drag_t - half_rate * rate, drag_n + link.spin
+        return
+    # How the link's tail would accelerate away from the chain's tip, were they not joined.
+    gap_t = (drag_t + half_rate * rate
+             - link.joint_cos * chain.free_t - link.joint_sin * chain.free_n)
+    gap_n = drag_n - link.spin - link.joint_cos * chain.free_n + link.joint_sin * chain.free_t
+    link.tt, link.tn, link.nn = link.tt * link.inverse, link.tn * link.inverse, link.nn * link.inverse
+    link.force_t = link.tt * gap_t + link.tn * gap_n
+    link.force_n = link.tn * gap_t + link.nn * gap_n
+    chain.tt, chain.tn, chain.nn = 1.0 - link.tt, far * link.tn, c.lever + 1 - (far * far) * link.nn
+    chain.free_t = drag_t - half_rate * rate - link.force_t
+    chain.free_n = drag_n + link.spin + far * link.force_n
+
+
+cdef inline void turn(const Constants* c, int n, const Link* links, rows angle,
+                      rows rate) noexcept nogil:
+    """Go back along the chain, fixing each joint's force and turning the links."""
+    cdef double far = c.lever - 1
+    cdef lanes tail_t, tail_n, tip_t = 0.0, tip_n = 0.0, normal_forces
+    cdef const Link* link
     cdef int i
-
-    for i in range(n):  # from the centre of mass to the tail of the first link
-        x = x + (1 - (i + 0.5) * per_link) * (rate[i] * link[i].sin)
-        y = y - (1 - (i + 0.5) * per_link) * (rate[i] * link[i].cos)
-    for i in range(n):
-        own, half_rate = &link[i], 0.5 * rate[i]
-        drag_t = -tangential_drag * (own.cos * x + own.sin * y)
-        drag_n = -normal_drag * (half_rate + own.cos * y - own.sin * x)
-        sum_x = sum_x + own.cos * drag_t - own.sin * drag_n
-        sum_y = sum_y + own.sin * drag_t + own.cos * drag_n
-        own.tip_t, own.tip_n = drag_t - half_rate * rate[i], drag_n + own.spin
-        own.tail_t, own.tail_n = drag_t + half_rate * rate[i], drag_n - own.spin
-        x, y = x - rate[i] * own.sin, y + rate[i] * own.cos
-    velocity[0] = velocity[0] + (c.dt * c.length * per_link) * sum_x
-    velocity[1] = velocity[1] + (c.dt * c.length * per_link) * sum_y
-
-
-cdef inline void turn(const Constants* c, int n, const Link* link, rows rate) noexcept nogil:
-    """Find the forces that hold the joints together, and advance the rates.
-
-    A force f on one end of a link accelerates that end by diag(1, near) f and the other end by
-    diag(1, −far) f. Going forward, the links so far act as one body whose tip accelerates by
-    `free` plus the compliance (tt, tn, nn) times the force on it. Going back fixes the forces.
-    """
-    cdef double lever = c.mass * c.length * c.length / (4 * c.inertia)
-    cdef double near = lever + 1, far = lever - 1
-    cdef lanes tt = 1.0, tn = 0.0, nn = near, free_t = link[0].tip_t, free_n = link[0].tip_n
-    cdef lanes shear, inverse, gap_t, gap_n, tail_t, tail_n, tip_t = 0.0, tip_n = 0.0
-    cdef Joint joint[MAX_LINKS]
-    cdef Joint* j
-    cdef int i
-
-    for i in range(1, n):
-        j = &joint[i]
-        j.cos = link[i].cos * link[i - 1].cos + link[i].sin * link[i - 1].sin
-        j.sin = link[i].sin * link[i - 1].cos - link[i].cos * link[i - 1].sin
-        # Rotate into this link's frame and add the compliance of its tail.
-        shear = j.sin * (tt - nn) - j.cos * (tn + tn)
-        tt, tn, nn = tt + 1.0 - j.sin * shear, -tn - j.cos * shear, nn + near + j.sin * shear
-        gap_t = link[i].tail_t - j.cos * free_t - j.sin * free_n
-        gap_n = link[i].tail_n - j.cos * free_n + j.sin * free_t
-        inverse = 1.0 / (tt * nn - tn * tn)
-        j.tt, j.tn, j.nn = nn * inverse, -tn * inverse, tt * inverse
-        j.force_t, j.force_n = j.tt * gap_t + j.tn * gap_n, j.tn * gap_t + j.nn * gap_n
-        tt, tn, nn = 1.0 - j.tt, far * j.tn, near - (far * far) * j.nn
-        free_t, free_n = link[i].tip_t - j.force_t, link[i].tip_n + far * j.force_n
-
-    for i in range(n - 1, 0, -1):
-        j = &joint[i]
-        tail_t, tail_n = j.force_t, j.force_n
-        if i < n - 1:
-            tail_t = tail_t + j.tt * tip_t - j.tn * (far * tip_n)
-            tail_n = tail_n + j.tn * tip_t - j.nn * (far * tip_n)
-        rate[i] = rate[i] + (2 * c.dt) * (link[i].spin + lever * (tip_n + tail_n))
-        tip_t, tip_n = j.cos * tail_t - j.sin * tail_n, j.sin * tail_t + j.cos * tail_n
-    rate[0] = rate[0] + (2 * c.dt) * (link[0].spin + lever * tip_n)
+    for i in range(n - 1, -1, -1):
+        link = &links[i]
+        if i == 0:
+            normal_forces = tip_n
+        elif i == n - 1:
+            tail_t = link.force_t
+            normal_forces = tail_n = link.force_n
+        else:
+            tail_t = link.force_t + link.tt * tip_t - link.tn * (far * tip_n)
+            tail_n = link.force_n + link.tn * tip_t - link.nn * (far * tip_n)
+            normal_forces = tip_n + tail_n
+        rate[i] = rate[i] + (2 * c.dt) * link.spin + (2 * c.dt * c.lever) * normal_forces
+        angle[i] = angle[i] + c.dt * rate[i]
+        if i > 0:
+            tip_t = link.joint_cos * tail_t - link.joint_sin * tail_n
+            tip_n = link.joint_sin * tail_t + link.joint_cos * tail_n

@@ -34,22 +34,23 @@ cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef Py_ssize_t dof = <Py_ssize_t>c.dof, basis = <Py_ssize_t>c.basis, v, j, k
     cdef const double* features = &c.features[0] + agent.step * basis
     cdef rows y, z, noise, action
-    cdef lanes rate
+    cdef lanes forcing = 0.0
 
     if agent.random:
         agent.random.normal(agent.random, agent.noise, dof)
-    for v in range(vectors(agent.count)):
-        y = rows(agent.memory, agent.stride, v)
-        z = y + dof
-        noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
-        for j in range(dof):
+    for j in range(dof):
+        for v in range(vectors(agent.count)):
+            if v == 0 or not agent.shared:
+                forcing = 0.0
+                for k in range(basis):
+                    forcing = forcing + features[k] * parameter(agent, j * basis + k, v)
+            y = rows(agent.memory, agent.stride, v)
+            z = y + dof
+            noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
             noise[j] = c.sigma * noise[j] if agent.random else <lanes>0.0
-            rate = z[j] + noise[j]
-            for k in range(basis):
-                rate = rate + features[k] * parameter(agent, j * basis + k, v)
+            action[j] = z[j] + forcing + noise[j]
             z[j] = z[j] - (c.dt * c.alpha) * (c.beta * y[j] + z[j])
-            y[j] = y[j] + c.dt * rate
-            action[j] = rate
+            y[j] = y[j] + c.dt * action[j]
 
 
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,

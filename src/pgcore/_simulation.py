@@ -14,6 +14,7 @@ from ._kernels.rollout import Simulation
 from ._seeds import Keys
 
 if TYPE_CHECKING:
+    from .learning import Run
     from .rollouts import Rollouts
     from .task import Task
 
@@ -23,6 +24,11 @@ MIN_THREADED_WORK = 400_000
 
 class DivergenceError(FloatingPointError):
     """A simulation or an update produced NaN or infinity."""
+
+    run: Run | None = None
+    """If it stopped `learn` or `compare`, the run as it was before the failed update."""
+
+    _row = 0  # which of several parameter vectors it was
 
 
 class Credit(IntEnum):
@@ -77,12 +83,12 @@ def simulate(
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
     threads = min(workers, simulation.blocks, room) if work >= MIN_THREADED_WORK else 1
-    if divergence := _threads.run(simulation, threads):
-        _, index, step = divergence
+    if any(divergences := _threads.share(simulation.work, simulation.cancel, threads)):
+        _, index, step = min(filter(None, divergences))
         row, rollout = divmod(index, len(rollouts))
-        of_row = f" of parameter vector {row}" if m > 1 else ""
-        raise DivergenceError(
-            f"rollout {rollouts[rollout]}{of_row} diverged at step {step}: "
-            "its state or reward is not finite."
+        error = DivergenceError(
+            f"rollout {rollouts[rollout]} diverged at step {step}: its state or reward is not finite."
         )
+        error._row = row
+        raise error
     return columns

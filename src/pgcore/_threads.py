@@ -1,10 +1,13 @@
-"""Run a simulation on the calling thread and some helpers."""
+"""Share work between the calling thread and some helpers."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from . import _checks as check
-from ._kernels.rollout import Simulation
+
+T = TypeVar("T")
 
 _pool: ThreadPoolExecutor
 
@@ -33,14 +36,15 @@ def count_workers(workers: int | None) -> int:
     return workers if workers > 0 else cores + 1 + workers
 
 
-def run(simulation: Simulation, threads: int) -> tuple[int, int, int] | None:
-    """Work through the simulation, and return its first divergence, if any."""
+def share(work: Callable[[bool], T], cancel: Callable[[], None], threads: int) -> list[T]:
+    """Call `work(is_caller)` on several threads, each of which takes jobs until none is left.
+
+    If this thread fails or is interrupted, `cancel` tells the others to stop.
+    """
     if threads == 1:
-        return simulation.work(True)
+        return [work(True)]
     try:
-        helpers = [_pool.submit(simulation.work, False) for _ in range(threads - 1)]
-        outcomes = [simulation.work(True)]
-        outcomes += [helper.result() for helper in helpers if not helper.cancel()]
+        helpers = [_pool.submit(work, False) for _ in range(threads - 1)]
+        return [work(True), *(helper.result() for helper in helpers if not helper.cancel())]
     finally:
-        simulation.cancel()
-    return min(filter(None, outcomes), default=None)
+        cancel()

@@ -8,7 +8,7 @@ from . import _checks as check
 from ._checks import Array
 from ._kernels.tables import EnvironmentTable, PolicyTable
 from ._seeds import Seed, one_key
-from ._simulation import Sampling, simulate
+from ._simulation import DivergenceError, Sampling, simulate
 from ._threads import count_workers
 from .environments import Environment
 from .policies import Policy
@@ -61,13 +61,24 @@ class Task:
         if not len(rows):
             return np.empty(0)
         keys = np.zeros(len(rows), dtype=np.uint64)
-        returns = simulate(self, Sampling(), rows, keys, range(1), threads).ravel()
+        try:
+            returns = simulate(self, Sampling(), rows, keys, range(1), threads).ravel()
+        except DivergenceError as error:
+            if thetas.ndim == 2:
+                error.args = (f"with theta[{error._row}], {error}",)
+            raise
         return returns if thetas.ndim == 2 else float(returns[0])
 
     def rollout(
-        self, theta: ArrayLike, rollouts: int = 1, *, rng: Seed = None, workers: int | None = None
+        self,
+        theta: ArrayLike,
+        rollouts: int = 1,
+        *,
+        explore: bool = True,
+        rng: Seed = None,
+        workers: int | None = None,
     ) -> Rollouts:
-        """Run episodes with the policy's noise, and keep every step.
+        """Run episodes and keep every step. `explore=False` turns the policy's noise off.
 
         Rollout i depends on `rng` and i alone, so an estimator given the same `rng` sees the same
         episodes.
@@ -75,7 +86,8 @@ class Task:
         thetas = self._parameters(theta)[None]
         n = check.integer("rollouts", rollouts, 1, check.MAX_ROLLOUTS)
         batch, threads = Rollouts.zeros(self, n), count_workers(workers)
-        columns = simulate(self, Sampling(True), thetas, one_key(rng), range(n), threads, batch)
+        sampling = Sampling(bool(explore))
+        columns = simulate(self, sampling, thetas, one_key(rng), range(n), threads, batch)
         batch.returns[:] = columns[0, 0]
         return batch
 

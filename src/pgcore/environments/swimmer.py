@@ -52,20 +52,23 @@ class Swimmer(Environment):
 
     def constants(self) -> list[float]:
         mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
-        inertia = mass * length**2 / 12 if self.inertia is None else self.inertia
+        rod = mass * length**2 / 12
+        inertia = check.positive("inertia", rod if self.inertia is None else self.inertia)
+        normal_drag = check.non_negative("normal_drag", self.normal_drag)
         return [
             self.links,
-            mass,
             length,
-            check.positive("inertia", inertia),
-            check.non_negative("normal_drag", self.normal_drag),
-            check.non_negative("tangential_drag", self.tangential_drag),
             check.positive("dt", self.dt),
             check.non_negative("stiffness", self.stiffness),
             check.non_negative("damping", self.damping),
             check.non_negative("max_torque", self.max_torque),
             check.finite("speed_reward", self.speed_reward),
             check.finite("torque_cost", self.torque_cost),
+            normal_drag / mass,
+            check.non_negative("tangential_drag", self.tangential_drag) / mass,
+            0.5 / inertia,
+            0.5 / inertia * normal_drag * length**2 / 12,
+            3 * rod / inertia,
         ]
 
     def outline(self, states: ArrayLike) -> Array:

@@ -1,5 +1,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 from numpy.typing import ArrayLike
@@ -47,17 +48,19 @@ class Estimator(ABC):
         """An estimate for each of `thetas` (m, d), simulated together so that lanes are full."""
         sampling = self.sampling(task)
         totals: list[Summary] = []
-        for slab in self._slabs(thetas.shape[1]):
+        for slab in _slabs(self.rollouts, thetas.shape[1], self.summary is Regression):
             batches = simulate(task, sampling, thetas, keys, slab, workers)
             parts: list[Summary] = [self.summary.of(batches[i]) for i in range(len(thetas))]
             totals = [a.merge(b) for a, b in zip(totals, parts, strict=True)] if totals else parts
         return [total.estimate() for total in totals]
 
-    def _slabs(self, d: int) -> list[range]:
-        """Cut the rollouts into pieces that are summarised one by one, to bound the memory."""
-        size = min(SLAB, SLAB_BYTES // (8 * d))
-        if self.summary is Regression:
-            size = max(size, 20 * d)  # enough for a piece's own jackknife
-        size = max(2, size // GROUP) * GROUP
-        last = max(0, self.rollouts // size - 1) * size
-        return [*(range(i, i + size) for i in range(0, last, size)), range(last, self.rollouts)]
+
+@lru_cache(maxsize=64)
+def _slabs(rollouts: int, d: int, regression: bool) -> tuple[range, ...]:
+    """Cut the rollouts into pieces that are summarised one by one, to bound the memory."""
+    size = min(SLAB, SLAB_BYTES // (8 * d))
+    if regression:
+        size = max(size, 20 * d)  # enough for a piece's own jackknife
+    size = max(2, size // GROUP) * GROUP
+    last = max(0, rollouts // size - 1) * size
+    return (*(range(i, i + size) for i in range(0, last, size)), range(last, rollouts))

@@ -1,0 +1,30 @@
+"""Matplotlib is an extra, so it is imported on use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise ImportError("plotting needs Matplotlib: pip install matplotlib")
+
+
+def new_axes(size: tuple[float, float] = (7, 4.2)) -> Axes:
+    require_matplotlib()
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def legend(ax: Axes, lines: Sequence[Line2D]) -> None:
+    """A legend whose labels stay plain text, even with a $ or a leading underscore."""
+    box = ax.legend(lines, ["label"] * len(lines))
+    for text, line in zip(box.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)

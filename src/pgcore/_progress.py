@@ -1,0 +1,22 @@
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from .estimators import Estimate
+
+
+@contextmanager
+def progress_bar(
+    episodes: int, show: bool | None
+) -> Iterator[Callable[[int, Estimate | None], None]]:
+    """Yield a function that takes the episodes just used. With `show=None`, only terminals see it."""
+    from tqdm import tqdm  # slow to import, and only learning needs it
+
+    hide, delay = (None, 0.5) if show is None else (not show, 0.0)
+    with tqdm(total=episodes, unit=" episodes", disable=hide, delay=delay) as bar:
+
+        def report(used: int, estimate: Estimate | None) -> None:
+            if estimate is not None and not bar.disable:
+                bar.set_postfix_str(f"return {estimate.mean_return:.4g}", refresh=False)
+            bar.update(used)
+
+        yield report
