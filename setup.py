@@ -40,14 +40,16 @@ DIRECTIVES = {
 }
 
 
+def module_name(source, build):
+    folder = "pgcore._kernels" if build is None else f"pgcore._kernels.{build}"
+    return ".".join([folder, *source.relative_to(KERNELS).with_suffix("").parts])
+
+
 def extensions(build):
     """The modules of one build, or with `None` the scalar ones."""
     modules = [
         Extension(
-            ".".join(
-                ["pgcore._kernels", *filter(None, [build])]
-                + list(source.relative_to(KERNELS).with_suffix("").parts)
-            ),
+            module_name(source, build),
             [str(source)],
             include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
             depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],

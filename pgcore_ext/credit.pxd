@@ -1,7 +1,7 @@
 # From a block's rewards to each episode's term Σ_t w_t ψ_t, going back in time.
 
 from block cimport Block, Phase, exchange, turn_to
-from lanes cimport less, rows, total, vectors, where
+from lanes cimport centre, less, rows, vectors, where
 
 
 cdef enum Credit:
@@ -66,15 +66,6 @@ cdef inline void subtract_baseline(double* x, Py_ssize_t count, Py_ssize_t group
     Members past `count` have ended and count with zero; averaging only the survivors would cancel
     the gradient whenever the reward is constant per step.
     """
-    cdef Py_ssize_t i, present
-    cdef double mean, origin, scale = group / (group - 1.0)
     while group > 1 and count > 0:
-        present = min(count, group)
-        # Measured from one member, equal values give exactly zero rather than rounding error.
-        origin = x[0]
-        for i in range(present):
-            x[i] -= origin
-        mean = (total(x, present) - (group - present) * origin) * (1.0 / group)
-        for i in range(present):
-            x[i] = (x[i] - mean) * scale
+        centre(x, min(count, group), group, group / (group - 1.0))
         x, count = x + group, count - group

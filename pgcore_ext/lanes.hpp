@@ -47,8 +47,23 @@ PG_OPERATOR(lane_bits, &)
 PG_BINARY(lanes, minimum, lanes, xsimd::min(a.r[k], b.r[k]))
 PG_BINARY(lanes, maximum, lanes, xsimd::max(a.r[k], b.r[k]))
 PG_BINARY(lane_flags, less, lanes, a.r[k] < b.r[k])
-PG_UNARY(operator-, -) PG_UNARY(root, xsimd::sqrt)
+PG_UNARY(operator-, -)
 
+// √x for positive x. AVX-512 refines its 14-bit estimate sooner than its divider finishes.
+#if XSIMD_WITH_AVX512F
+PG_UNARY(rough_inverse_root, xsimd::rsqrt)
+PG_INLINE lanes root(const lanes& x) {
+    const lanes inverse = rough_inverse_root(x), guess = x * inverse, error = 1.0 - guess * inverse;
+    return guess + (guess * error) * (0.5 + error * (0.375 + error * 0.3125));
+}
+#else
+PG_UNARY(root, xsimd::sqrt)
+#endif
+
+// a b + c. The compiler fuses these by itself, but not alike in every copy of a loop.
+PG_INLINE lanes multiply_add(const lanes& a, const lanes& b, const lanes& c) {
+    PG_RETURN(lanes, xsimd::fma(a.r[k], b.r[k], c.r[k]));
+}
 PG_INLINE lanes where(const lane_flags& flag, const lanes& a, const lanes& b) {
     PG_RETURN(lanes, xsimd::select(flag.r[k], a.r[k], b.r[k]));
 }
@@ -66,16 +81,23 @@ PG_INLINE double across(const lanes& a) {
     return xsimd::reduce_add(sum);
 }
 
-// The sum of n doubles. Its rounding does not depend on where they lie in memory.
-PG_INLINE double total(const double* x, std::ptrdiff_t n) {
+// Replaces n doubles by `scale` times their distance from the mean, which it returns. The mean is
+// over `group` values, of which those past n are zero. Measured from the first value, equal values
+// give exactly zero rather than rounding error; nor does the rounding depend on the address.
+PG_INLINE double centre(double* x, std::ptrdiff_t n, std::ptrdiff_t group, double scale) {
     using batch = xsimd::batch<double>;
+    const std::ptrdiff_t whole = n - n % batch::size;
+    const double origin = x[0];
     batch partial(0.0);
-    double tail = 0.0;
-    std::ptrdiff_t i = 0;
-    for (; i + std::ptrdiff_t(batch::size) <= n; i += batch::size)
-        partial += batch::load_unaligned(x + i);
-    for (; i < n; ++i) tail += x[i];
-    return xsimd::reduce_add(partial) + tail;
+    double mean = (n - group) * origin;
+    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
+        partial += batch::load_unaligned(x + i) - origin;
+    for (std::ptrdiff_t i = whole; i < n; ++i) mean += x[i] - origin;
+    mean = (mean + xsimd::reduce_add(partial)) * (1.0 / group);
+    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
+        ((batch::load_unaligned(x + i) - origin - mean) * scale).store_unaligned(x + i);
+    for (std::ptrdiff_t i = whole; i < n; ++i) x[i] = (x[i] - origin - mean) * scale;
+    return origin + mean;
 }
 
 // The `vector`-th lanes of every row of a [row][rollout] buffer, indexed by row.

@@ -18,18 +18,24 @@ cdef extern from "lanes.hpp" nogil:
 
     lanes minimum(lanes a, lanes b)
     lanes maximum(lanes a, lanes b)
+    lanes multiply_add(lanes a, lanes b, lanes c)
     lanes root(lanes a)
     lane_flags less(lanes a, lanes b)
     lanes where(lane_flags flag, lanes a, lanes b)
     lane_bits to_bits(lanes a)
     lanes from_bits(lane_bits a)
     double across(lanes a)
-    double total(const double* x, Py_ssize_t n)
+    double centre(double* x, Py_ssize_t n, Py_ssize_t group, double scale)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
     """How many `lanes` hold `count` rollouts."""
     return (count + LANES - 1) // LANES
+
+
+cdef inline lanes* row(const double* buffer, Py_ssize_t stride, Py_ssize_t index) noexcept nogil:
+    """One row of a [row][rollout] buffer, indexed by vector."""
+    return <lanes*>(buffer + index * stride)
 
 
 cdef inline lanes clip(lanes x, double limit) noexcept nogil:

@@ -2,6 +2,7 @@
 # rollout's index alone: not on the vector width, the block or the thread.
 
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from elementary cimport logarithm, sin_cos_pi
 from lanes cimport from_bits, lane_bits, lanes, root, rows, to_bits, vectors
@@ -61,35 +62,42 @@ cdef inline lanes one_to_two(lane_bits bits) noexcept nogil:
     return from_bits((bits >> 12) | to_bits(1.0))
 
 
-cdef inline void normal_pair(rows state, lanes* first, lanes* second) noexcept nogil:
-    """Box–Muller. An angle on half the circle needs no reduction; a sign supplies the rest."""
-    cdef lanes radius = root(-2.0 * logarithm(2.0 - one_to_two(next_bits(state)))), sine, cosine
-    cdef lane_bits bits = next_bits(state)
-    sin_cos_pi(one_to_two(bits) - 1.5, &sine, &cosine)
-    first[0] = radius * sine
-    second[0] = from_bits(to_bits(radius * cosine) ^ ((bits >> 11) << 63))
-
-
 cdef inline void draw_normal(pg_random* random, double* out, Py_ssize_t n) noexcept nogil:
     cdef Streams* streams = <Streams*>random
-    cdef Py_ssize_t reused = n > 0 and streams.has_spare
-    cdef Py_ssize_t v, pair, row
-    cdef rows state, normal
-    for v in range(vectors(streams.count)):
-        state, normal = rows(streams.state, streams.stride, v), rows(out, streams.stride, v)
-        if reused:
-            normal[0] = state[SPARE]
-        for pair in range((n - reused + 1) // 2):
-            row = reused + 2 * pair
-            normal_pair(state, &normal[row], &normal[row + 1] if row + 1 < n else &state[SPARE])
-    streams.has_spare = streams.has_spare != (n % 2)
+    cdef double* spare = streams.state + SPARE * streams.stride
+    if n > 0 and streams.has_spare:
+        memcpy(out, spare, vectors(streams.count) * sizeof(lanes))
+        out, n, streams.has_spare = out + streams.stride, n - 1, False
+    while n > 0:
+        streams.has_spare = n == 1
+        box_muller(streams, out, spare if n == 1 else out + streams.stride)
+        out, n = out + 2 * streams.stride, n - 2
+
+
+cdef inline void box_muller(const Streams* streams, double* first, double* second) noexcept nogil:
+    """Fill two rows. Separate passes let the processor overlap the slow roots of several vectors."""
+    cdef Py_ssize_t count = vectors(streams.count), v
+    cdef lanes* a = <lanes*>first
+    cdef lanes* b = <lanes*>second
+    cdef double below_one = 1 - 2.0 ** -53  # keeps the uniform strictly inside (0, 1)
+    cdef lanes sine, cosine
+    cdef lane_bits bits
+    for v in range(count):
+        bits = next_bits(rows(streams.state, streams.stride, v))
+        a[v] = root(-2.0 * logarithm(one_to_two(bits) - below_one))
+    for v in range(count):
+        # An angle on half the circle needs no reduction, and a random sign supplies the rest.
+        bits = next_bits(rows(streams.state, streams.stride, v))
+        sin_cos_pi(one_to_two(bits) - 1.5, &sine, &cosine)
+        b[v] = a[v] * from_bits(to_bits(cosine) ^ ((bits >> 11) << 63))
+        a[v] = a[v] * sine
 
 
 cdef inline void draw_uniform(pg_random* random, double* out, Py_ssize_t n) noexcept nogil:
     cdef Streams* streams = <Streams*>random
-    cdef Py_ssize_t v, row
+    cdef Py_ssize_t v, i
     cdef rows state, uniform
     for v in range(vectors(streams.count)):
         state, uniform = rows(streams.state, streams.stride, v), rows(out, streams.stride, v)
-        for row in range(n):
-            uniform[row] = one_to_two(next_bits(state)) - 1.0
+        for i in range(n):
+            uniform[i] = one_to_two(next_bits(state)) - 1.0

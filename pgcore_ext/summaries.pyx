@@ -9,7 +9,7 @@ from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport ddot, dgemm, dgemv
 from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
 
-from lanes cimport total
+from lanes cimport centre as centre_row
 
 import numpy as np
 
@@ -25,19 +25,10 @@ def centre(double[:, ::1] columns):
     """Subtract each row's mean in place. Return the means and the sums of squares, (2, d + 1)."""
     moments = np.empty((2, columns.shape[0]))
     cdef double[:, ::1] out = moments
-    cdef int n = columns.shape[1], one = 1, row, i
-    cdef double origin, mean
-    cdef double* x
+    cdef int n = columns.shape[1], one = 1, row
     for row in range(columns.shape[0]):
-        # Measured from one member, equal values give exactly zero rather than rounding error.
-        x = &columns[row, 0]
-        origin = x[0]
-        for i in range(n):
-            x[i] -= origin
-        mean = total(x, n) / n
-        for i in range(n):
-            x[i] -= mean
-        out[0, row], out[1, row] = origin + mean, ddot(&n, x, &one, x, &one)
+        out[0, row] = centre_row(&columns[row, 0], n, n, 1)
+        out[1, row] = ddot(&n, &columns[row, 0], &one, &columns[row, 0], &one)
         if not isfinite(out[1, row]):
             raise OverflowError("the returns or scores are too large to square; scale them down.")
     return moments

@@ -61,7 +61,9 @@ def rewards(m, thetas, noise):
 
 def weighted_scores(m, theta, noise):
     group = min(GROUP, noise.shape[-1])
-    to_go = jax.lax.cumsum(rewards(m, theta[None], noise), reverse=True).reshape(m.horizon, -1, group)
+    to_go = jax.lax.cumsum(rewards(m, theta[None], noise), reverse=True).reshape(
+        m.horizon, -1, group
+    )
     weights = (to_go - to_go.mean(axis=2, keepdims=True)).reshape(m.horizon, 1, -1)
     return ((noise * weights).sum(axis=2).T @ m.features()).ravel() * group / (group - 1)
 
@@ -95,7 +97,9 @@ def gradient(m, theta, rollouts, rng, noise=None):
 def compiled_sample(m, sigma):
     def device(thetas, seed):
         shape = (m.horizon, m.links - 1, len(thetas))
-        noise = sigma * jax.random.normal(jax.random.key(seed), shape) if sigma else jnp.zeros(shape)
+        noise = (
+            sigma * jax.random.normal(jax.random.key(seed), shape) if sigma else jnp.zeros(shape)
+        )
         return rewards(m, thetas, noise), noise
 
     return jax.pmap(device)

@@ -49,7 +49,9 @@ def kernels(m):
             for j in range(joints):
                 y_rate = z[j] + forcing[t, j] + noise[t, j]
                 torque = stiffness * (y[j] - angle[j + 1] + angle[j])
-                torque = min(max(torque + damping * (y_rate - rate[j + 1] + rate[j]), -limit), limit)
+                torque = min(
+                    max(torque + damping * (y_rate - rate[j + 1] + rate[j]), -limit), limit
+                )
                 z[j] -= dt * alpha * (beta * y[j] + z[j])
                 y[j] += dt * y_rate
                 a[j] -= torque
@@ -170,4 +172,6 @@ def sample(m, thetas, sigma, rng):
 
 
 def gradient(m, theta, rollouts, rng, noise=None):
-    return kernels(m)[1](theta, m.sigma, rollouts, streams(rng), NO_NOISE if noise is None else noise)
+    return kernels(m)[1](
+        theta, m.sigma, rollouts, streams(rng), NO_NOISE if noise is None else noise
+    )

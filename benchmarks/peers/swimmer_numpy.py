@@ -114,7 +114,9 @@ def gradient(m, theta, rollouts, rng, noise=None):
             eps = m.sigma * rng.standard_normal((m.horizon, m.links - 1, count))
         else:
             eps = noise[..., start : start + count]
-        to_go = rewards(m, theta[None], eps)[::-1].cumsum(axis=0)[::-1].reshape(m.horizon, -1, group)
+        to_go = (
+            rewards(m, theta[None], eps)[::-1].cumsum(axis=0)[::-1].reshape(m.horizon, -1, group)
+        )
         weights = (to_go - to_go.mean(axis=2, keepdims=True)).reshape(m.horizon, count, 1)
         total += (eps @ weights)[..., 0].T @ m.features()
     return total.ravel() * group / ((group - 1) * rollouts * m.sigma**2)

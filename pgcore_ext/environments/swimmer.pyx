@@ -28,8 +28,8 @@ cdef struct Link:
     lanes spin  # normal acceleration of the tip from the torques on this link
     # The joint at its tail:
     lanes joint_sin, joint_cos
-    lanes tt, tn, nn  # the inverse of the compliance that a force there meets
-    lanes inverse
+    lanes tt, tn, nn  # the adjugate, and later the inverse, of the compliance that a force meets
+    lanes scale  # from one to the other
     lanes force_t, force_n  # that force, were there none at the tip
 
 cdef struct Chain:
@@ -101,7 +101,7 @@ cdef inline void join(const Constants* c, Chain* chain, const Link* previous,
     link.nn = chain.tt + 1.0 - link.joint_sin * shear
     link.tn = chain.tn + link.joint_cos * shear
     link.tt = chain.nn + (c.lever + 1) + link.joint_sin * shear
-    link.inverse = 1.0 / (link.tt * link.nn - link.tn * link.tn)
+    link.scale = 1.0 / (link.tt * link.nn - link.tn * link.tn)
 
 
 cdef inline void extend(const Constants* c, Chain* chain, Link* link, lanes rate,
@@ -122,7 +122,7 @@ cdef inline void extend(const Constants* c, Chain* chain, Link* link, lanes rate
     gap_t = (drag_t + half_rate * rate
              - link.joint_cos * chain.free_t - link.joint_sin * chain.free_n)
     gap_n = drag_n - link.spin - link.joint_cos * chain.free_n + link.joint_sin * chain.free_t
-    link.tt, link.tn, link.nn = link.tt * link.inverse, link.tn * link.inverse, link.nn * link.inverse
+    link.tt, link.tn, link.nn = link.tt * link.scale, link.tn * link.scale, link.nn * link.scale
     link.force_t = link.tt * gap_t + link.tn * gap_n
     link.force_n = link.tn * gap_t + link.nn * gap_n
     chain.tt, chain.tn, chain.nn = 1.0 - link.tt, far * link.tn, c.lever + 1 - (far * far) * link.nn

@@ -1,8 +1,9 @@
 """Dynamic movement primitives: ẏ = z + Φ(x_t)·b + ε, where z is a spring that pulls y home."""
 
 from libc.math cimport M_LN2, M_PI, cos, exp
+from libc.string cimport memset
 
-from lanes cimport lanes, rows, vectors
+from lanes cimport lanes, multiply_add, row, rows, vectors
 from pgcore_api cimport pg_agent
 from policies.agent cimport parameter
 
@@ -31,26 +32,34 @@ def rhythmic_features(double phase_step, double[:, ::1] features_out):
 
 cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t dof = <Py_ssize_t>c.dof, basis = <Py_ssize_t>c.basis, v, j, k
-    cdef const double* features = &c.features[0] + agent.step * basis
-    cdef rows y, z, noise, action
-    cdef lanes forcing = 0.0
-
+    cdef Py_ssize_t dof = <Py_ssize_t>c.dof
     if agent.random:
         agent.random.normal(agent.random, agent.noise, dof)
+    else:
+        memset(agent.noise, 0, dof * agent.stride * sizeof(double))
+    move(c[0], &c.features[0] + agent.step * <Py_ssize_t>c.basis, agent[0])
+
+
+cdef inline void move(Constants c, const double* features, pg_agent agent) noexcept nogil:
+    """The structs are copies, so that the compiler need not read them again after each store."""
+    cdef Py_ssize_t dof = <Py_ssize_t>c.dof, basis = <Py_ssize_t>c.basis, v, j, k
+    cdef lanes* y
+    cdef lanes* z
+    cdef lanes* noise
+    cdef lanes* action
+    cdef lanes forcing = 0.0, epsilon, rate
     for j in range(dof):
+        y, z = row(agent.memory, agent.stride, j), row(agent.memory, agent.stride, dof + j)
+        noise, action = row(agent.noise, agent.stride, j), row(agent.action, agent.stride, j)
         for v in range(vectors(agent.count)):
             if v == 0 or not agent.shared:
                 forcing = 0.0
                 for k in range(basis):
-                    forcing = forcing + features[k] * parameter(agent, j * basis + k, v)
-            y = rows(agent.memory, agent.stride, v)
-            z = y + dof
-            noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
-            noise[j] = c.sigma * noise[j] if agent.random else <lanes>0.0
-            action[j] = z[j] + forcing + noise[j]
-            z[j] = z[j] - (c.dt * c.alpha) * (c.beta * y[j] + z[j])
-            y[j] = y[j] + c.dt * action[j]
+                    forcing = multiply_add(features[k], parameter(&agent, j * basis + k, v), forcing)
+            epsilon = c.sigma * noise[v]
+            rate = z[v] + forcing + epsilon
+            z[v], y[v] = z[v] - (c.dt * c.alpha) * (c.beta * y[v] + z[v]), y[v] + c.dt * rate
+            noise[v], action[v] = epsilon, rate
 
 
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,

@@ -8,7 +8,7 @@ from .estimators import Estimate
 def progress_bar(
     episodes: int, show: bool | None
 ) -> Iterator[Callable[[int, Estimate | None], None]]:
-    """Yield a function that takes the episodes just used. With `show=None`, only terminals see it."""
+    """Yield a function that takes the episodes just used. `show=None` means on terminals."""
     from tqdm import tqdm  # slow to import, and only learning needs it
 
     hide, delay = (None, 0.5) if show is None else (not show, 0.0)

@@ -87,7 +87,8 @@ def simulate(
         _, index, step = min(filter(None, divergences))
         row, rollout = divmod(index, len(rollouts))
         error = DivergenceError(
-            f"rollout {rollouts[rollout]} diverged at step {step}: its state or reward is not finite."
+            f"rollout {rollouts[rollout]} diverged at step {step}: "
+            "its state or reward is not finite."
         )
         error._row = row
         raise error

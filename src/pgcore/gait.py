@@ -46,4 +46,7 @@ def animate_gait(task: Task, theta: ArrayLike) -> FuncAnimation:
 
     figure = ax.get_figure(root=True)
     assert figure is not None
+    draw(0)
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)  # laying out every frame would triple the time
     return FuncAnimation(figure, draw, len(outlines), interval=1000 / FRAMES_PER_SECOND)

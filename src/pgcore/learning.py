@@ -33,7 +33,9 @@ class State(NamedTuple):
 class Run:
     """One method's progress on a task: the current parameters, and the learning curve so far."""
 
-    def __init__(self, task: Task, estimator: Estimator, step: Step, theta: Array, key: int) -> None:
+    def __init__(
+        self, task: Task, estimator: Estimator, step: Step, theta: Array, key: int
+    ) -> None:
         self.task, self.estimator, self.step = task, estimator, step
         self.estimate: Estimate | None = None
         """The one behind the latest update."""
@@ -62,7 +64,7 @@ class Run:
 
     @property
     def returns(self) -> Array:
-        """`task.evaluate` of the parameters at those times. Evaluations do not count as episodes."""
+        """`task.evaluate` of the parameters at those times. Evaluations are not counted."""
         self._evaluate()
         return self._returns[: self._evaluated]
 
@@ -144,7 +146,9 @@ def count_updates(task: Task, estimator: Estimator, step: Step, episodes: int) -
 
 def starting_point(task: Task, theta: ArrayLike | None) -> Array:
     check.instance("task", task, Task, "a Task")
-    return task.clip(task.policy.initial_theta()) if theta is None else task._parameters(theta).copy()
+    return (
+        task.clip(task.policy.initial_theta()) if theta is None else task._parameters(theta).copy()
+    )
 
 
 def learn(

@@ -90,5 +90,7 @@ class Adam(Step):
         mean, square = memory or (np.zeros_like(gradient), np.zeros_like(gradient))
         # These weights make each average unbiased from the first update on.
         mean = mean + (1 - self.beta1) / (1 - self.beta1 ** (update + 1)) * (gradient - mean)
-        square = square + (1 - self.beta2) / (1 - self.beta2 ** (update + 1)) * (gradient**2 - square)
+        square = square + (1 - self.beta2) / (1 - self.beta2 ** (update + 1)) * (
+            gradient**2 - square
+        )
         return mean / np.sqrt(np.where(square > 0, square, np.inf)), (mean, square)

@@ -76,7 +76,8 @@ class Study:
             table.append([name, *(_spread(column, style) for column in columns)])
         first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
         return "\n".join(
-            "   ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in table
+            "   ".join([name.ljust(first), *map(str.rjust, cells, others)])
+            for name, *cells in table
         )
 
 

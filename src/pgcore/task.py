@@ -55,7 +55,7 @@ class Task:
         return self.policy.n_parameters
 
     def evaluate(self, theta: ArrayLike, *, workers: int | None = None) -> Any:
-        """The return without the policy's noise: a float for θ of shape (d,), or (n,) for (n, d)."""
+        """The return without the policy's noise: a float for θ (d,), or (n,) for θ (n, d)."""
         thetas = self._parameters(theta, many=True)
         rows, threads = thetas.reshape(-1, self.n_parameters), count_workers(workers)
         if not len(rows):

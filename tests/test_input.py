@@ -1,0 +1,131 @@
+"""Bad input gets an error that names it; odd but valid input gets the usual result."""
+
+import pickle
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import pgcore as pg
+
+TASK, ZERO, PGT, STEP = pg.tasks.swimmer(), np.zeros(12), pg.PolicyGradientTheorem(), pg.Adam(1)
+BODY, DMP = pg.Swimmer(), pg.RhythmicDMP(2)
+HUGE = pg.tasks.swimmer(32, horizon=10**6)
+
+BAD = [
+    (r"shape \(12,\) or \(n, 12\), got \(12, 3\)", lambda: TASK.evaluate(np.ones((12, 3)))),
+    (r"theta must have shape \(12,\), got \(1, 12\)", lambda: TASK.rollout([ZERO])),
+    (r"theta must be finite, got nan at \[11\]", lambda: PGT.estimate(TASK, [0] * 11 + [np.nan])),
+    ("theta must have shape", lambda: TASK.evaluate(1.0)),
+    ("theta must hold real", lambda: TASK.evaluate(None)),
+    ("theta must hold real", lambda: TASK.evaluate(ZERO + 1j)),
+    ("theta must be a rectangular", lambda: TASK.evaluate([ZERO, [1]])),
+    ("theta must be finite", lambda: pg.learn(TASK, episodes=99, theta=ZERO + np.inf)),
+    ("sigma", lambda: pg.RhythmicDMP(2, sigma=-1)),
+    ("sigma", lambda: pg.FiniteDifferences(sigma=0)),
+    ("basis", lambda: pg.RhythmicDMP(2, basis=10**9)),
+    ("links", lambda: pg.Swimmer(1)),
+    ("links", lambda: pg.Swimmer(33)),
+    ("links", lambda: pg.Swimmer(2.5)),
+    ("dt", lambda: pg.Swimmer(dt=0)),
+    ("normal_drag", lambda: pg.Swimmer(normal_drag=np.nan)),
+    ("rollouts", lambda: pg.Reinforce(0)),
+    ("rollouts", lambda: pg.Reinforce(10**12)),
+    ("rollouts", lambda: TASK.rollout(ZERO, 0)),
+    ("rollouts would take", lambda: TASK.rollout(ZERO, 10**8)),
+    ("horizon would take", lambda: pg.Reinforce(48).estimate(HUGE, np.zeros(186))),
+    ("baseline", lambda: pg.Reinforce(baseline="best")),
+    ("horizon", lambda: pg.Task(BODY, DMP, 0)),
+    ("horizon", lambda: pg.Task(BODY, DMP, 10**12)),
+    ("discount", lambda: pg.Task(BODY, DMP, 9, discount=1.1)),
+    ("bounds", lambda: pg.Task(BODY, DMP, 9, bounds=(1, -1))),
+    ("bounds", lambda: pg.Task(BODY, DMP, 9, bounds=(np.nan, 1))),
+    ("bounds", lambda: pg.Task(BODY, DMP, 9, bounds=([0, 0], 1))),
+    ("bounds", lambda: pg.Task(BODY, DMP, 9, bounds=4)),
+    ("environment", lambda: pg.Task(DMP, BODY, 9)),
+    ("dof must be 2", lambda: pg.Task(BODY, pg.RhythmicDMP(3), 9)),
+    ("dt must be 0.01", lambda: pg.Task(BODY, pg.RhythmicDMP(2, dt=0.1), 9)),
+    ("workers", lambda: TASK.evaluate(ZERO, workers=0)),
+    ("workers", lambda: TASK.evaluate(ZERO, workers=10**6)),
+    ("rng", lambda: TASK.rollout(ZERO, rng=-1)),
+    ("rng", lambda: TASK.rollout(ZERO, rng="seed")),
+    ("rate", lambda: pg.GradientAscent(-1)),
+    ("beta2", lambda: pg.Adam(1, beta2=1)),
+    ("half_life", lambda: pg.Decay(1, 0)),
+    ("episodes must cover one update", lambda: pg.learn(TASK, PGT, STEP, episodes=11)),
+    ("estimator", lambda: pg.learn(TASK, pg.Reinforce, STEP, episodes=99)),
+    ("step", lambda: pg.learn(TASK, PGT, 0.1, episodes=99)),
+    ("callback", lambda: pg.learn(TASK, episodes=99, callback=1)),
+    ("trials", lambda: pg.compare(TASK, {"a": (PGT, STEP)}, episodes=99, trials=0)),
+    ("trials and episodes", lambda: pg.compare(TASK, {"a": (PGT, STEP)}, episodes=10**9)),
+    ("methods", lambda: pg.compare(TASK, {}, episodes=99)),
+    ("methods", lambda: pg.compare(TASK, {"a": PGT}, episodes=99)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("message", "call"), BAD)
+def test_errors_name_their_cause(message, call):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        lambda x: x.astype(np.float32),
+        lambda x: x.astype(np.int8),
+        lambda x: x.astype(">f8"),
+        lambda x: x.repeat(2, axis=1)[:, ::2],
+        lambda x: np.broadcast_to(x, x.shape),
+    ],
+)
+def test_any_array_like_gives_the_same_result_and_is_left_alone(convert):
+    clean = np.random.default_rng(0).integers(-4, 5, (3, 12)).astype(float)
+    given = convert(clean.copy())
+    for call in (
+        TASK.evaluate,
+        lambda x: PGT.estimate(TASK, x[1], rng=0).gradient,
+        lambda x: pg.learn(TASK, PGT, STEP, episodes=24, theta=x[2], rng=0).theta,
+    ):
+        assert_array_equal(call(given), call(clean))
+    assert_array_equal(given, clean)
+
+
+def test_numpy_scalars_are_numbers():
+    task = pg.tasks.swimmer(
+        np.int8(3), basis=np.uint8(6), sigma=np.float32(0.5), horizon=np.uint8(200)
+    )
+    estimate = pg.PolicyGradientTheorem(np.int8(12)).estimate(task, ZERO, rng=np.int8(1))
+    assert_array_equal(estimate.gradient, PGT.estimate(TASK, ZERO, rng=1).gradient)
+
+
+def test_evaluate_takes_any_number_of_vectors():
+    thetas = np.random.default_rng(0).uniform(-4, 4, (101, 12))
+    assert_array_equal(TASK.evaluate(thetas), [TASK.evaluate(theta) for theta in thetas])
+    assert TASK.evaluate(thetas[:0]).shape == (0,)
+
+
+def test_a_task_can_be_sent_to_another_process(theta):
+    assert pickle.loads(pickle.dumps(TASK)).evaluate(theta) == TASK.evaluate(theta)
+
+
+def test_a_divergence_names_the_first_rollout_and_step():
+    task = pg.Task(pg.Swimmer(max_torque=1e300), pg.RhythmicDMP(2, sigma=110), 40)
+    messages = set()
+    for workers in 1, 2, 5:
+        with pytest.raises(pg.DivergenceError) as error:
+            pg.Reinforce(4800).estimate(task, ZERO, rng=0, workers=workers)
+        messages.add(str(error.value))
+    (message,) = messages
+    rollout, step = map(int, re.match(r"rollout (\d+) diverged at step (\d+)", message).groups())
+    shorter = pg.Task(task.environment, task.policy, step)
+    assert abs(shorter.rollout(ZERO, rollout + 1, rng=0).final_states[rollout]).max() > 1e10
+
+
+def test_a_divergence_names_the_parameter_vector():
+    task = pg.Task(pg.Swimmer(max_torque=1e300), DMP, 200)
+    with pytest.raises(pg.DivergenceError, match=r"theta\[70\]"):
+        task.evaluate(1e9 * np.eye(100, 12, k=-70)[:71])
