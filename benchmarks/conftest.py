@@ -27,5 +27,5 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"time relative to pgcore ({BUILD}, {available_cores()} cores)")
     for job, times in seconds.items():
         if ours := times.pop("pgcore", None):
-            ratios = "".join(f"{name:>9} {time / ours:6.2f}×" for name, time in times.items())
+            ratios = "".join(f"{name:>11} {time / ours:6.2f}×" for name, time in times.items())
             terminalreporter.write_line(f"{job:<44}{1e3 * ours:9.3f} ms{ratios}")

@@ -75,7 +75,7 @@ cdef inline void draw_normal(pg_random* random, double* out, Py_ssize_t n) noexc
 
 
 cdef inline void box_muller(const Streams* streams, double* first, double* second) noexcept nogil:
-    """Fill two rows. Separate passes let the processor overlap the slow roots of several vectors."""
+    """Fill two rows. Separate passes let the slow roots of several vectors overlap."""
     cdef Py_ssize_t count = vectors(streams.count), v
     cdef lanes* a = <lanes*>first
     cdef lanes* b = <lanes*>second

@@ -84,7 +84,8 @@ cdef class Simulation:
         b.environment, b.policy, b.horizon = self.environment, self.policy, self.horizon
         b.shared, b.scored = shared, self.credit != NO_SCORE
 
-    def record(self, states_out, actions_out, noise_out, rewards_out, final_states_out, lengths_out):
+    def record(self, states_out, actions_out, noise_out, rewards_out, final_states_out,
+               lengths_out):
         """Also keep the trajectories, in arrays that are indexed [rollout][step]."""
         self.states, self.actions, self.noise = states_out, actions_out, noise_out
         self.rewards, self.final_states, self.lengths = rewards_out, final_states_out, lengths_out
@@ -227,9 +228,9 @@ cdef class Simulation:
         for slot in range(b.world.count):
             if t < b.length[slot]:
                 at = start + <Py_ssize_t>b.identity[slot]
-                copy_slot(b, b.world.state, slot, self.environment.states, &self.states[at, t, 0])
-                copy_slot(b, b.world.action, slot, self.environment.actions, &self.actions[at, t, 0])
-                copy_slot(b, b.agent.noise, slot, self.policy.noises, &self.noise[at, t, 0])
+                copy_slot(b, b.world.state, slot, b.environment.states, &self.states[at, t, 0])
+                copy_slot(b, b.world.action, slot, b.environment.actions, &self.actions[at, t, 0])
+                copy_slot(b, b.agent.noise, slot, b.policy.noises, &self.noise[at, t, 0])
 
     cdef void record_outcome(self, const Block* b, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t t = b.world.step, slot, at
@@ -239,7 +240,7 @@ cdef class Simulation:
                 self.rewards[at, t] = b.world.reward[slot]
             if t + 1 == b.length[slot]:
                 self.lengths[at] = t + 1
-                copy_slot(b, b.world.state, slot, self.environment.states, &self.final_states[at, 0])
+                copy_slot(b, b.world.state, slot, b.environment.states, &self.final_states[at, 0])
 
 
 cdef inline lane_flags alive(const Block* b, Py_ssize_t v) noexcept nogil:
@@ -252,7 +253,8 @@ cdef bint observe(Block* b) noexcept nogil:
     cdef Py_ssize_t v, i
     cdef rows state, observation
     for v in range(vectors(b.world.count)):
-        state, observation = rows(b.world.state, b.stride, v), rows(b.agent.observation, b.stride, v)
+        state = rows(b.world.state, b.stride, v)
+        observation = rows(b.agent.observation, b.stride, v)
         for i in range(b.policy.inputs):
             observation[i] = where(alive(b, v), state[i], 0.0)
             poison = poison + 0.0 * observation[i]

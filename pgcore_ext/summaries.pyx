@@ -77,7 +77,8 @@ def invert(const double[:, ::1] factor, double tolerance):
     return inverse if info == 0 and size * inverse_size * tolerance * tolerance < 1 else None
 
 
-def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse, const double[::1] weights):
+def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
+              const double[::1] weights):
     """Σ_i (change of the weights when episode i is left out)², shape (d,)."""
     cdef int d = centred.shape[0] - 1, n = centred.shape[1], k = inverse.shape[0], one = 1
     cdef int size, tile, i, j

@@ -47,7 +47,7 @@ cdef inline void move(Constants c, const double* features, pg_agent agent) noexc
     cdef lanes* z
     cdef lanes* noise
     cdef lanes* action
-    cdef lanes forcing = 0.0, epsilon, rate
+    cdef lanes forcing = 0.0, b, epsilon, rate
     for j in range(dof):
         y, z = row(agent.memory, agent.stride, j), row(agent.memory, agent.stride, dof + j)
         noise, action = row(agent.noise, agent.stride, j), row(agent.action, agent.stride, j)
@@ -55,7 +55,8 @@ cdef inline void move(Constants c, const double* features, pg_agent agent) noexc
             if v == 0 or not agent.shared:
                 forcing = 0.0
                 for k in range(basis):
-                    forcing = multiply_add(features[k], parameter(&agent, j * basis + k, v), forcing)
+                    b = parameter(&agent, j * basis + k, v)
+                    forcing = multiply_add(features[k], b, forcing)
             epsilon = c.sigma * noise[v]
             rate = z[v] + forcing + epsilon
             z[v], y[v] = z[v] - (c.dt * c.alpha) * (c.beta * y[v] + z[v]), y[v] + c.dt * rate
