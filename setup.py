@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 from pathlib import Path
 
 import pythran
@@ -11,7 +12,7 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
-SCALAR = {"cpu", "tables"}  # no vector code, so one build serves every processor
+BUILT_ONCE = {"cpu", "tables", "summaries"}  # wider vectors would gain them nothing
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"  # turns Cython's bounds checks on
 
 BUILDS = {"baseline": []}
@@ -40,31 +41,26 @@ DIRECTIVES = {
 }
 
 
-def module_name(source, build):
-    folder = "pgcore._kernels" if build is None else f"pgcore._kernels.{build}"
-    return ".".join([folder, *source.relative_to(KERNELS).with_suffix("").parts])
-
-
-def extensions(build):
-    """The modules of one build, or with `None` the scalar ones."""
-    modules = [
-        Extension(
-            module_name(source, build),
-            [str(source)],
+def extensions(source):
+    """Translate a kernel to C++ once, and make a module of that for each build."""
+    name = ".".join(source.relative_to(KERNELS).with_suffix("").parts)
+    (translated,) = cythonize(
+        Extension(f"pgcore._kernels.{name}", [str(source)], language="c++"),
+        build_dir="build",
+        include_path=[str(KERNELS), str(INCLUDE)],
+        compiler_directives=DIRECTIVES,
+    )
+    for build in [None] if source.stem in BUILT_ONCE else BUILDS:
+        # Object files are named after their sources, so each build needs its own copy.
+        copy = shutil.copy2(translated.sources[0], f"{translated.sources[0]}.{build}.cpp")
+        yield Extension(
+            f"pgcore._kernels.{build}.{name}" if build else translated.name,
+            [copy],
             include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
             depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],
             extra_compile_args=FLAGS + BUILDS.get(build, []),
             language="c++",
         )
-        for source in sorted(KERNELS.rglob("*.pyx"))
-        if (source.stem in SCALAR) == (build is None)
-    ]
-    return cythonize(
-        modules,
-        build_dir=f"build/{build or 'scalar'}",
-        include_path=[str(KERNELS), str(INCLUDE)],
-        compiler_directives=DIRECTIVES,
-    )
 
 
 class BuildKernels(build_ext):
@@ -76,6 +72,6 @@ class BuildKernels(build_ext):
 
 setup(
     cmdclass={"build_ext": BuildKernels},
-    ext_modules=[module for build in [None, *BUILDS] for module in extensions(build)],
+    ext_modules=[module for file in sorted(KERNELS.rglob("*.pyx")) for module in extensions(file)],
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -65,9 +65,11 @@ cdef inline Py_ssize_t lay_out(Block* b, Py_ssize_t size, double* memory) noexce
     b.terms = take(b, memory, &used, b.policy.parameters if b.scored else 0)
     b.parameter_noise.state = take(b, memory, &used, STREAM_ROWS)
     b.world.action = b.agent.action = take(b, memory, &used, b.environment.actions)
+    b.world.scratch = take(b, memory, &used, b.environment.states)
     b.rewards = take(b, memory, &used, kept)
     b.noises = take(b, memory, &used, kept * b.policy.noises)
     b.observations = take(b, memory, &used, kept * b.policy.inputs)
+    b.agent.scratch = take(b, memory, &used, (b.policy.scratch + b.stride - 1) // b.stride)
     return used
 
 

@@ -1,9 +1,18 @@
-# Sine, cosine and logarithm for the inner loops. They are free of the branches and special cases
-# of a general library. The polynomials are Chebyshev fits, good to a few units in the last place.
+# Elementary functions for the inner loops, free of the branches and special cases of a general
+# library. The polynomials are Chebyshev fits, good to a few units in the last place.
 
-from libc.math cimport M_1_PI, M_LN2, M_SQRT1_2
+from libc.math cimport M_1_PI, M_LN2, M_LOG2E, M_SQRT1_2
 
-from lanes cimport from_bits, lane_bits, lanes, to_bits
+from lanes cimport from_bits, lane_bits, lanes, less, multiply_add, to_bits, where
+
+
+cdef inline double shift() noexcept nogil:
+    """Adding 1.5 · 2⁵² rounds a number to an integer, and leaves that in the lowest bits."""
+    return 6755399441055744.0
+
+
+cdef inline lanes nearest(lanes x) noexcept nogil:
+    return (x + shift()) - shift()
 
 
 cdef inline void sin_cos_pi(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
@@ -19,11 +28,9 @@ cdef inline void sin_cos_pi(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
 
 cdef inline void sin_cos(lanes x, lanes* sine, lanes* cosine) noexcept nogil:
     """Dividing by π adds no more error than rounding x already has."""
-    # Adding 1.5 · 2⁵² rounds to an integer and leaves its parity in the lowest bit.
-    cdef double shift = 6755399441055744.0
-    cdef lanes shifted = x * M_1_PI + shift, s, c
+    cdef lanes shifted = x * M_1_PI + shift(), s, c
     cdef lane_bits sign = to_bits(shifted) << 63
-    sin_cos_pi(x * M_1_PI - (shifted - shift), &s, &c)
+    sin_cos_pi(x * M_1_PI - (shifted - shift()), &s, &c)
     sine[0] = from_bits(to_bits(s) ^ sign)
     cosine[0] = from_bits(to_bits(c) ^ sign)
 
@@ -39,3 +46,20 @@ cdef inline lanes logarithm(lanes x) noexcept nogil:
     p = 0.18182889125261723 + z * (0.15331721600556042 + z * 0.14616449685043406)
     p = 0.39999999999899505 + z * (0.28571428625975487 + z * (0.2222221113479508 + z * p))
     return k * M_LN2 + s * (2.0 + z * (0.666666666666667 + z * p))
+
+
+cdef inline lanes exponential(lanes x) noexcept nogil:
+    """As 2ᵏ eʳ with |r| ≤ ½ ln 2. It saturates beyond ±700, and passes NaN on."""
+    x = where(less(x, -700.0), -700.0, where(less(700.0, x), 700.0, x))
+    cdef lanes shifted = multiply_add(x, M_LOG2E, shift() + 1023)
+    cdef lanes r = x - (shifted - (shift() + 1023)) * M_LN2
+    cdef lanes z = r * r, even, odd  # two short chains finish sooner than one long one
+    even = 0.0013888888917197209 + z * (2.4801521321606647e-05 + z * 2.7620076242527254e-07)
+    even = 0.5000000000000001 + z * (0.041666666666624164 + z * even)
+    odd = 0.00019841269863040922 + z * (2.7557268479724004e-06 + z * 2.510037611136142e-08)
+    odd = 0.16666666666666669 + z * (0.008333333333330065 + z * odd)
+    return (1.0 + r + z * multiply_add(r, odd, even)) * from_bits(to_bits(shifted) << 52)
+
+
+cdef inline lanes hyperbolic_tangent(lanes x) noexcept nogil:
+    return 1.0 - 2.0 / (exponential(x + x) + 1.0)

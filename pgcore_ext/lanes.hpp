@@ -100,6 +100,17 @@ PG_INLINE double centre(double* x, std::ptrdiff_t n, std::ptrdiff_t group, doubl
     return origin + mean;
 }
 
+PG_INLINE double sum_of_squares(const double* x, std::ptrdiff_t n) {
+    using batch = xsimd::batch<double>;
+    const std::ptrdiff_t whole = n - n % batch::size;
+    batch partial(0.0);
+    double tail = 0.0;
+    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
+        partial += batch::load_unaligned(x + i) * batch::load_unaligned(x + i);
+    for (std::ptrdiff_t i = whole; i < n; ++i) tail += x[i] * x[i];
+    return xsimd::reduce_add(partial) + tail;
+}
+
 // The `vector`-th lanes of every row of a [row][rollout] buffer, indexed by row.
 struct rows {
     double* first;

@@ -1,6 +1,7 @@
 # One rollout per vector lane.
 
 from libc.stdint cimport uint64_t
+from posix.stdlib cimport posix_memalign
 
 
 cdef extern from "lanes.hpp" nogil:
@@ -26,6 +27,7 @@ cdef extern from "lanes.hpp" nogil:
     lanes from_bits(lane_bits a)
     double across(lanes a)
     double centre(double* x, Py_ssize_t n, Py_ssize_t group, double scale)
+    double sum_of_squares(const double* x, Py_ssize_t n)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
@@ -40,3 +42,11 @@ cdef inline lanes* row(const double* buffer, Py_ssize_t stride, Py_ssize_t index
 
 cdef inline lanes clip(lanes x, double limit) noexcept nogil:
     return maximum(minimum(x, limit), -limit)
+
+
+cdef inline double* allocate(Py_ssize_t doubles) except NULL:
+    """Memory aligned for lanes, which `free` releases."""
+    cdef void* memory = NULL
+    if posix_memalign(&memory, 64, (doubles + 1) * sizeof(double)):
+        raise MemoryError(f"no room for {doubles * sizeof(double):,} bytes of working memory.")
+    return <double*>memory

@@ -30,15 +30,20 @@ cdef inline void open_streams(Streams* streams, Py_ssize_t count, Py_ssize_t str
     streams.count, streams.stride, streams.has_spare = count, stride, False
 
 
-cdef inline void seed(Streams* streams, Py_ssize_t slot, uint64_t key, Purpose purpose,
-                      uint64_t rollout) noexcept nogil:
-    """Give a slot four consecutive outputs of SplitMix64, as xoshiro's authors advise."""
+cdef inline void seed(Streams* streams, Py_ssize_t slot, Py_ssize_t size, uint64_t key,
+                      Purpose purpose, uint64_t rollout, bint paired) noexcept nogil:
+    """Give `size` slots four consecutive outputs of SplitMix64 each, as xoshiro's authors advise.
+
+    If `paired`, rollouts 2k and 2k + 1 get the same.
+    """
     cdef uint64_t golden = 0x9E3779B97F4A7C15ULL
     cdef uint64_t origin = scramble(scramble(key) + <uint64_t>purpose * golden)
-    cdef uint64_t* words = <uint64_t*>streams.state + slot
-    cdef int i
-    for i in range(4):
-        words[i * streams.stride] = scramble(origin + (4 * rollout + i) * golden)
+    cdef uint64_t* words
+    cdef Py_ssize_t word, i
+    for word in range(4):
+        words = <uint64_t*>streams.state + word * streams.stride + slot
+        for i in range(size):
+            words[i] = scramble(origin + (4 * ((rollout + i) >> paired) + word) * golden)
 
 
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:

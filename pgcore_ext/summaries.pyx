@@ -3,13 +3,13 @@
 `columns` is always (d + 1, n): d numbers for each of n episodes, then their returns.
 """
 
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
-from scipy.linalg.cython_blas cimport ddot, dgemm, dgemv
+from scipy.linalg.cython_blas cimport dgemm, dgemv
 from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
 
-from lanes cimport centre as centre_row
+from lanes cimport centre, sum_of_squares
 
 import numpy as np
 
@@ -21,17 +21,15 @@ cdef enum:
     TILE = 128
 
 
-def centre(double[:, ::1] columns):
+def moments(double[:, ::1] columns):
     """Subtract each row's mean in place. Return the means and the sums of squares, (2, d + 1)."""
-    moments = np.empty((2, columns.shape[0]))
-    cdef double[:, ::1] out = moments
-    cdef int n = columns.shape[1], one = 1, row
+    result = np.empty((2, columns.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t n = columns.shape[1], row
     for row in range(columns.shape[0]):
-        out[0, row] = centre_row(&columns[row, 0], n, n, 1)
-        out[1, row] = ddot(&n, &columns[row, 0], &one, &columns[row, 0], &one)
-        if not isfinite(out[1, row]):
-            raise OverflowError("the returns or scores are too large to square; scale them down.")
-    return moments
+        out[0, row] = centre(&columns[row, 0], n, n, 1)
+        out[1, row] = sum_of_squares(&columns[row, 0], n)
+    return result
 
 
 def triangulate(const double[:, ::1] columns):
@@ -78,7 +76,7 @@ def invert(const double[:, ::1] factor, double tolerance):
 
 
 def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
-              const double[::1] weights):
+              const double[::1] weights, bint intercept):
     """Σ_i (change of the weights when episode i is left out)², shape (d,)."""
     cdef int d = centred.shape[0] - 1, n = centred.shape[1], k = inverse.shape[0], one = 1
     cdef int size, tile, i, j
@@ -97,7 +95,7 @@ def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
         dgemm(b"N", b"T", &size, &d, &k, &unit, q.data(), &size, p, &d, &zero, pull.data(), &size)
         dgemv(b"N", &size, &d, &unit, x, &n, <double*>&weights[0], &one, &zero, fit, &one)
         for i in range(size):
-            slack[i] = 1 - 1.0 / n
+            slack[i] = 1 - intercept / <double>n
         for j in range(k):
             for i in range(size):
                 slack[i] -= q[j * size + i] * q[j * size + i]
@@ -109,5 +107,5 @@ def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
         for j in range(d):
             for i in range(size):
                 pull[j * size + i] *= fit[i]
-            out[j] += ddot(&size, &pull[j * size], &one, &pull[j * size], &one)
+            out[j] += sum_of_squares(&pull[j * size], size)
     return variance

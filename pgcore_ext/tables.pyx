@@ -1,43 +1,52 @@
-"""Fill the C tables of pgcore.h from a kernel module and an array of constants."""
+"""Fill the C tables of pgcore.h from a kernel module and its constants."""
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_New
 
 from pgcore_api cimport pg_environment, pg_policy
 
+from importlib import import_module
 
-cdef void* exported(kernel, name) except? NULL:
+
+cdef void* exported(module, name) except? NULL:
     """The `cdef api` function of that name, or NULL."""
-    capsule = kernel.__pyx_capi__.get(name)
+    capsule = import_module(f"pgcore._kernels.{module}").__pyx_capi__.get(name)
     return NULL if capsule is None else PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
-cdef class EnvironmentTable:
-    cdef pg_environment table
-    cdef const double[::1] constants  # keeps them alive
+cdef class Table:
     cdef readonly object capsule
+    cdef tuple arguments  # they keep the constants alive, and rebuild the table in another process
 
-    def __cinit__(self, kernel, const double[::1] constants not None, *, states, observed, actions,
-                  stochastic, terminates):
+    def __reduce__(self):
+        return type(self), self.arguments
+
+
+cdef class EnvironmentTable(Table):
+    cdef pg_environment table
+
+    def __cinit__(self, module, bytes constants not None, states, observed, actions, stochastic,
+                  terminates):
         cdef pg_environment* table = &self.table
-        self.constants, self.capsule = constants, PyCapsule_New(table, "pg_environment", NULL)
+        self.arguments = module, constants, states, observed, actions, stochastic, terminates
+        self.capsule = PyCapsule_New(table, "pg_environment", NULL)
         table.states, table.observed, table.actions = states, observed, actions
         table.stochastic, table.terminates = stochastic, terminates
-        table.constants = <void*>&constants[0]
-        (<void**>&table.reset)[0] = exported(kernel, "reset")
-        (<void**>&table.step)[0] = exported(kernel, "step")
+        table.constants = <char*>constants
+        (<void**>&table.reset)[0] = exported(module, "reset")
+        (<void**>&table.step)[0] = exported(module, "step")
 
 
-cdef class PolicyTable:
+cdef class PolicyTable(Table):
     cdef pg_policy table
-    cdef const double[::1] constants
-    cdef readonly object capsule
 
-    def __cinit__(self, kernel, const double[::1] constants not None, *, parameters, inputs, noises,
-                  memories):
+    def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, memories,
+                  scratch):
         cdef pg_policy* table = &self.table
-        self.constants, self.capsule = constants, PyCapsule_New(table, "pg_policy", NULL)
-        table.parameters, table.inputs = parameters, inputs
-        table.noises, table.memories = noises, memories
-        table.constants = <void*>&constants[0]
-        (<void**>&table.act)[0] = exported(kernel, "act")
-        (<void**>&table.score)[0] = exported(kernel, "score")
+        self.arguments = module, constants, parameters, inputs, noises, memories, scratch
+        self.capsule = PyCapsule_New(table, "pg_policy", NULL)
+        table.parameters, table.inputs, table.noises = parameters, inputs, noises
+        table.memories, table.scratch = memories, scratch
+        table.constants = <char*>constants
+        (<void**>&table.act)[0] = exported(module, "act")
+        (<void**>&table.score)[0] = exported(module, "score")
+        (<void**>&table.slope)[0] = exported(module, "slope")

@@ -3,10 +3,28 @@
 import numpy as np
 
 
-def gaussian_scores(batch, sigma):
-    """ψ, (n, T, d)."""
-    scores = np.einsum("ntj,ntk->ntjk", batch.noise / sigma**2, batch.features)
+def gaussian_scores(batch, sigma=1.0):
+    """ψ, (n, T, d), of a linear policy. A softmax has the same form, with σ = 1."""
+    scores = np.einsum("ntj,ntk->ntjk", batch.noise / np.square(sigma), batch.features)
     return scores.reshape(*batch.rewards.shape, -1)
+
+
+def differenced_scores(batch, theta):
+    """ψ, (n, T, d), from central differences of the log-probability."""
+    taken = np.arange(batch.rewards.shape[1]) < batch.lengths[:, None]
+    scores = np.zeros((*taken.shape, len(theta)))
+
+    def log_probability(point):
+        states, actions = batch.observations[taken], batch.actions[taken]
+        return batch.task.policy.log_probability(point, states, actions)
+
+    for i, h in enumerate(1e-5 * np.eye(len(theta))):
+        scores[taken, i] = (log_probability(theta + h) - log_probability(theta - h)) / 2e-5
+    return scores
+
+
+def assert_close(actual, expected, tolerance=1e-10):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
 def leave_one_out(x, group):

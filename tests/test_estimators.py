@@ -1,6 +1,7 @@
 import formulas
 import numpy as np
 import pytest
+from formulas import assert_close
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,10 +14,6 @@ from pgcore.estimators.summaries import Average, Regression
 
 ALL = [pg.FiniteDifferences, pg.Reinforce, pg.PolicyGradientTheorem, pg.EpisodicNAC]
 TERMS = {pg.Reinforce: formulas.reinforce_terms, pg.PolicyGradientTheorem: formulas.theorem_terms}
-
-
-def assert_close(actual, expected, tolerance=1e-10):
-    assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("kind", TERMS)
@@ -65,7 +62,7 @@ def test_regression_formula(task, theta, kind, rollouts):
 
 def perturbations(estimator, task, theta):
     sampling, rollouts = estimator.sampling(task), range(estimator.rollouts)
-    return simulate(task, sampling, theta[None], one_key(4), rollouts, 1)[0, :-1].T
+    return simulate(task, sampling, theta[None], one_key(4), rollouts, 1).results[0, :-1].T
 
 
 def test_perturbations_are_white_unclipped_and_apart_from_the_action_noise(theta):

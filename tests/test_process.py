@@ -13,6 +13,7 @@ import pgcore as pg
 from pgcore._kernels import BUILD, SUPPORTED_BUILDS
 
 KERNEL_TESTS = ["test_swimmer.py", "test_noise.py", "test_estimators.py"]
+KERNEL_TESTS += ["test_policies.py", "test_environments.py", "test_episodes_that_end.py"]
 
 
 @pytest.mark.parametrize("build", [build for build in SUPPORTED_BUILDS if build != BUILD])

@@ -19,7 +19,8 @@ cdef enum:
     MAX_LINKS = 32
 
 cdef struct Constants:
-    double links, length, dt, stiffness, damping, max_torque, speed_reward, torque_cost
+    Py_ssize_t links
+    double length, dt, stiffness, damping, max_torque, speed_reward, torque_cost
     double normal_drag, tangential_drag  # per unit of mass
     double spin_per_torque, spin_drag, lever
 
@@ -50,7 +51,7 @@ cdef api int step(void* constants, pg_world* world) noexcept nogil:
         if c.links == 3:
             rows(world.reward, 0, v)[0] = advance(c, 3, state, action)
         else:
-            rows(world.reward, 0, v)[0] = advance(c, <int>c.links, state, action)
+            rows(world.reward, 0, v)[0] = advance(c, c.links, state, action)
     return 0
 
 

@@ -1,92 +1,118 @@
-"""Dynamic movement primitives: ẏ = z + Φ(x_t)·b + ε, where z is a spring that pulls y home."""
+"""Dynamic movement primitives: ẏ = z + Φ(x_t)·b + ε, where z is a spring that pulls y to a goal.
+
+y is measured from its start, so that it begins at zero like every policy's memory.
+"""
 
 from libc.math cimport M_LN2, M_PI, cos, exp
-from libc.string cimport memset
 
 from lanes cimport lanes, multiply_add, row, rows, vectors
 from pgcore_api cimport pg_agent
-from policies.agent cimport parameter
+from policies.heads cimport Spread, draw_standard_noise, precision_of, score_log_sigma, sigma_of
+from policies.parameters cimport Parameters, parameter, parameters_of
 
 
 cdef struct Constants:
-    double dof, basis, sigma, dt, alpha, beta
-    double features[1]  # Φ, a row of `basis` numbers for every step
+    Py_ssize_t dof, basis, learned_sigma
+    double dt, alpha, beta
+    double numbers[1]  # σ and the goal for each joint; then Φ, `basis` numbers for every step
 
 cdef enum:
     TILE = 6  # sums that stay in registers while the steps go by
 
 
-def rhythmic_features(double phase_step, double[:, ::1] features_out):
-    """Normalised von Mises bumps that cross at half height, shape (steps, basis)."""
-    cdef Py_ssize_t basis = features_out.shape[1], t, k
-    cdef double width = M_LN2 / (1 - cos(M_PI / basis)), norm
-    with nogil:
-        for t in range(features_out.shape[0]):
-            norm = 0
-            for k in range(basis):
-                features_out[t, k] = exp(width * (cos(t * phase_step - 2 * M_PI * k / basis) - 1))
-                norm += features_out[t, k]
-            for k in range(basis):
-                features_out[t, k] /= norm
+def rhythmic_features(double phase_step, Py_ssize_t steps, Py_ssize_t basis, bytearray out):
+    """Normalised von Mises bumps around the circle, which cross at half height."""
+    cdef double width = M_LN2 / (1 - cos(M_PI / basis))
+    cdef double* features = <double*><char*>out
+    cdef Py_ssize_t t, k
+    for t in range(steps):
+        for k in range(basis):
+            features[t * basis + k] = exp(width * (cos(t * phase_step - 2 * M_PI * k / basis) - 1))
+        normalise(features + t * basis, basis, 1)
+
+
+def discrete_features(double phase_step, Py_ssize_t steps, Py_ssize_t basis, bytearray out):
+    """Normalised Gaussian bumps over the duration, which cross at half height, times e^(−3x)."""
+    cdef double* features = <double*><char*>out
+    cdef double gap
+    cdef Py_ssize_t t, k
+    for t in range(steps):
+        for k in range(basis):
+            gap = min(t * phase_step, 1.0) * (basis - 1) - k
+            features[t * basis + k] = exp(-4 * M_LN2 * gap * gap)
+        normalise(features + t * basis, basis, exp(-3 * t * phase_step))
+
+
+cdef void normalise(double* x, Py_ssize_t n, double wanted) noexcept:
+    cdef double total = 0
+    cdef Py_ssize_t k
+    for k in range(n):
+        total += x[k]
+    for k in range(n):
+        x[k] = wanted * x[k] / total
 
 
 cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t dof = <Py_ssize_t>c.dof
-    if agent.random:
-        agent.random.normal(agent.random, agent.noise, dof)
-    else:
-        memset(agent.noise, 0, dof * agent.stride * sizeof(double))
-    move(c[0], &c.features[0] + agent.step * <Py_ssize_t>c.basis, agent[0])
+    draw_standard_noise(agent, c.dof)
+    move(c[0], &c.numbers[0], agent[0])
 
 
-cdef inline void move(Constants c, const double* features, pg_agent agent) noexcept nogil:
+cdef inline void move(Constants c, const double* numbers, pg_agent agent) noexcept nogil:
     """The structs are copies, so that the compiler need not read them again after each store."""
-    cdef Py_ssize_t dof = <Py_ssize_t>c.dof, basis = <Py_ssize_t>c.basis, v, j, k
+    cdef const double* features = numbers + 2 * c.dof + agent.step * c.basis
+    cdef Py_ssize_t v, j, k
+    cdef double goal
     cdef lanes* y
     cdef lanes* z
     cdef lanes* noise
     cdef lanes* action
-    cdef lanes forcing = 0.0, b, epsilon, rate
-    for j in range(dof):
-        y, z = row(agent.memory, agent.stride, j), row(agent.memory, agent.stride, dof + j)
+    cdef lanes forcing = 0.0, sigma = 0.0, rate
+    cdef Parameters theta
+    for j in range(c.dof):
+        y, z = row(agent.memory, agent.stride, j), row(agent.memory, agent.stride, c.dof + j)
         noise, action = row(agent.noise, agent.stride, j), row(agent.action, agent.stride, j)
+        goal = numbers[c.dof + j]
         for v in range(vectors(agent.count)):
             if v == 0 or not agent.shared:
-                forcing = 0.0
-                for k in range(basis):
-                    b = parameter(&agent, j * basis + k, v)
-                    forcing = multiply_add(features[k], b, forcing)
-            epsilon = c.sigma * noise[v]
-            rate = z[v] + forcing + epsilon
-            z[v], y[v] = z[v] - (c.dt * c.alpha) * (c.beta * y[v] + z[v]), y[v] + c.dt * rate
-            noise[v], action[v] = epsilon, rate
+                theta, forcing = parameters_of(&agent, v), 0.0
+                sigma = sigma_of(Spread(c.learned_sigma, numbers), theta, j)
+                for k in range(c.basis):
+                    forcing = multiply_add(features[k], parameter(theta, j * c.basis + k), forcing)
+            rate = multiply_add(sigma, noise[v], z[v] + forcing)
+            z[v] = z[v] + (c.dt * c.alpha) * (c.beta * (goal - y[v]) - z[v])
+            y[v], noise[v], action[v] = y[v] + c.dt * rate, sigma * noise[v], rate
 
 
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,
                     double* sum_out) noexcept nogil:
     """∇log π = Φ ε / σ²."""
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t dof = <Py_ssize_t>c.dof, basis = <Py_ssize_t>c.basis, v, j, tile, first, t, k
-    cdef const double* features = &c.features[0] + agent.step * basis
-    cdef double precision = 1 / (c.sigma * c.sigma)
+    cdef Py_ssize_t dof = c.dof, basis = c.basis, v, j, tile, first, t, k
+    cdef const double* features = &c.numbers[0] + 2 * dof + agent.step * basis
     cdef lanes partial[TILE]
-    cdef lanes weighted
+    cdef lanes weighted, precision = 0.0
     cdef rows noise, weights, sums
 
-    for v in range(vectors(agent.count)):
-        noise, weights = rows(agent.noise, agent.stride, v), rows(weight, agent.stride, v)
-        for j in range(dof):
-            sums = rows(sum_out, agent.stride, v) + j * basis
+    for j in range(dof):
+        for v in range(vectors(agent.count)):
+            noise, weights = rows(agent.noise, agent.stride, v) + j, rows(weight, agent.stride, v)
+            sums = rows(sum_out, agent.stride, v)
+            if v == 0 or not agent.shared:
+                precision = precision_of(Spread(c.learned_sigma, &c.numbers[0]),
+                                         parameters_of(agent, v), j)
+            if c.learned_sigma >= 0:
+                score_log_sigma(steps, weights, noise, dof, precision, &sums[c.learned_sigma + j])
             for tile in range((basis + TILE - 1) // TILE):
                 first = tile * TILE
                 for k in range(TILE):
                     partial[k] = 0.0
                 for t in range(steps):
-                    weighted = weights[t] * noise[t * dof + j]
+                    weighted = weights[t] * noise[t * dof]
                     for k in range(TILE):
                         if first + k < basis:
                             partial[k] = partial[k] + features[t * basis + first + k] * weighted
                 for k in range(TILE):
                     if first + k < basis:
-                        sums[first + k] = sums[first + k] + precision * partial[k]
+                        sums[j * basis + first + k] = multiply_add(
+                            precision, partial[k], sums[j * basis + first + k])

@@ -1,28 +1,72 @@
 """Fast policy-gradient learning on a vectorised Cython core."""
 
-from . import tasks
+from . import features, tasks
 from ._simulation import DivergenceError
+from .closed_forms import Exact, exact
 from .comparison import compare, sweep
-from .environments import Swimmer
-from .estimators import EpisodicNAC, Estimate, FiniteDifferences, PolicyGradientTheorem, Reinforce
+from .diagnosis import Diagnosis, diagnose
+from .environments import (
+    LQR,
+    Arm,
+    CartPole,
+    Catch,
+    GaussianBandit,
+    MultiArmedBandit,
+    Pendulum,
+    Swimmer,
+)
+from .estimators import (
+    EpisodicNAC,
+    Estimate,
+    FiniteDifferences,
+    GeneralizedAdvantage,
+    NaturalGradient,
+    PolicyGradientTheorem,
+    Reinforce,
+    ValueBaseline,
+)
 from .gait import animate_gait
 from .learning import Run, learn
-from .policies import RhythmicDMP
+from .policies import (
+    DiscreteDMP,
+    LinearGaussian,
+    LinearSoftmax,
+    MLPGaussian,
+    MLPSoftmax,
+    RhythmicDMP,
+)
 from .rollouts import Rollouts
-from .steps import Adam, Decay, GradientAscent, Step, UnitStep
+from .steps import Adam, Decay, GradientAscent, KLStep, Step, UnitStep
 from .study import Study
 from .task import Task
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LQR",
     "Adam",
+    "Arm",
+    "CartPole",
+    "Catch",
     "Decay",
+    "Diagnosis",
+    "DiscreteDMP",
     "DivergenceError",
     "EpisodicNAC",
     "Estimate",
+    "Exact",
     "FiniteDifferences",
+    "GaussianBandit",
+    "GeneralizedAdvantage",
     "GradientAscent",
+    "KLStep",
+    "LinearGaussian",
+    "LinearSoftmax",
+    "MLPGaussian",
+    "MLPSoftmax",
+    "MultiArmedBandit",
+    "NaturalGradient",
+    "Pendulum",
     "PolicyGradientTheorem",
     "Reinforce",
     "RhythmicDMP",
@@ -33,8 +77,12 @@ __all__ = [
     "Swimmer",
     "Task",
     "UnitStep",
+    "ValueBaseline",
     "animate_gait",
     "compare",
+    "diagnose",
+    "exact",
+    "features",
     "learn",
     "sweep",
     "tasks",

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
 
 MAX_ROLLOUTS = 10**9
 MAX_HORIZON = 10**6
+MAX_PARAMETERS = 10**6
 MAX_TRIALS = 10**5
 MAX_WORKERS = 1024
 MAX_BYTES = 8 * 2**30
@@ -56,6 +59,15 @@ def instance(name: str, value: object, kind: type, example: str) -> None:
         raise TypeError(f"{name} must be {example}, got {value!r}.")
 
 
+def named(name: str, value: Any, what: str) -> None:
+    """A non-empty mapping from strings."""
+    instance(name, value, Mapping, f"a dict from a name to {what}")
+    if not value:
+        raise ValueError(f"{name} must not be empty.")
+    for key in value:
+        instance(f"a name in {name}", key, str, "a string")
+
+
 def real_array(name: str, value: ArrayLike) -> Array:
     """`value` as contiguous float64. It may be the caller's own array, so never write to it."""
     try:
@@ -73,6 +85,45 @@ def finite_array(name: str, value: ArrayLike) -> Array:
         index = np.argwhere(~np.isfinite(array))[0].tolist()
         where = f" at {index}" if index else ""
         raise ValueError(f"{name} must be finite, got {array[tuple(index)]}{where}.")
+    return array
+
+
+def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A finite, read-only copy of exactly this shape. A single number fills a vector."""
+    array = finite_array(name, value)
+    if array.shape != shape and (array.ndim or len(shape) > 1):
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
+    return np.broadcast_to(array.copy(), shape)
+
+
+def vector(name: str, value: ArrayLike, longest: int) -> Array:
+    """A finite, read-only copy of one or more numbers."""
+    array = np.atleast_1d(real_array(name, value))
+    if array.ndim != 1 or not 1 <= len(array) <= longest:
+        raise ValueError(f"{name} must be 1 to {longest:,} numbers, got shape {array.shape}.")
+    return shaped(name, array, array.shape)
+
+
+def last_axis(name: str, value: ArrayLike, size: int) -> Array:
+    array = finite_array(name, value)
+    if array.shape[-1:] != (size,):
+        raise ValueError(f"{name} must have shape (..., {size}), got {array.shape}.")
+    return array
+
+
+def steps(name: str, seconds: Any, dt: float) -> int:
+    """Rounded, since a time that is a multiple of dt seldom divides exactly."""
+    count = positive(name, seconds) / dt
+    if not 0.5 < count <= MAX_HORIZON:
+        raise ValueError(f"{name} must last 1 to {MAX_HORIZON:,} steps of {dt}, got {seconds}.")
+    return round(count)
+
+
+def parameters(theta: ArrayLike, d: int, many: bool = False) -> Array:
+    array = finite_array("theta", theta)
+    if array.shape[-1:] != (d,) or array.ndim > 1 + many:
+        expected = f"({d},) or (n, {d})" if many else f"({d},)"
+        raise ValueError(f"theta must have shape {expected}, got {array.shape}.")
     return array
 
 

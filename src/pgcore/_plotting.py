@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
 
@@ -16,11 +17,15 @@ def require_matplotlib() -> None:
         raise ImportError("plotting needs Matplotlib: pip install matplotlib")
 
 
-def new_axes(size: tuple[float, float] = (7, 4.2)) -> Axes:
+def new_figure(size: tuple[float, float]) -> Figure:
     require_matplotlib()
     import matplotlib.pyplot as plt
 
-    return plt.subplots(figsize=size, layout="constrained")[1]
+    return plt.figure(figsize=size, layout="constrained")
+
+
+def new_axes(size: tuple[float, float] = (7, 4.2)) -> Axes:
+    return new_figure(size).add_subplot()
 
 
 def legend(ax: Axes, lines: Sequence[Line2D]) -> None:

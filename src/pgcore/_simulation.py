@@ -46,7 +46,9 @@ class Sampling(NamedTuple):
     explore: bool = False  # with the policy's noise
     credit: Credit = Credit.NO_SCORE
     baseline: bool = False
-    spread: Array | None = None  # the standard deviation of each parameter's perturbation
+    pooled: bool = False  # keep only each group's mean and sum of squares
+    perturbed: int = 0  # how many of the first parameters to perturb
+    spread: float = 0.0  # with this standard deviation
 
 
 def simulate(
@@ -57,29 +59,21 @@ def simulate(
     rollouts: range,
     workers: int,
     record: Rollouts | None = None,
-) -> Array:
-    """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,).
-
-    The result is (m, d + 1, n): each episode's term or perturbation, and then its return. If
-    `sampling` asks for neither, it is (m, 1, n).
-    """
-    explore, credit, baseline, spread = sampling
+) -> Simulation:
+    """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). `Simulation` describes results."""
     m, d = thetas.shape
-    shape = (m, d + 1 if credit or spread is not None else 1, len(rollouts))
-    check.fits("The results of these rollouts", 8 * shape[0] * shape[1] * shape[2])
-    columns = np.empty(shape)
     environment, policy = task._tables
     simulation = Simulation(
         environment.capsule, policy.capsule, task.horizon, task.discount,
-        thetas, keys, rollouts.start, explore, credit, baseline, spread, columns,
+        thetas, keys, rollouts.start, len(rollouts), sampling,
     )  # fmt: skip
     if record is not None:
         simulation.record(
             record.states, record.actions, record.noise, record.rewards,
-            record.final_states, record.lengths,
+            record.final_states, record.lengths, record.terminated.view(np.uint8),
         )  # fmt: skip
 
-    check.fits("Scoring episodes of this horizon", simulation.workspace)
+    check.fits("Simulating this policy over this horizon", simulation.workspace)
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
     threads = min(workers, simulation.blocks, room) if work >= MIN_THREADED_WORK else 1
@@ -88,8 +82,8 @@ def simulate(
         row, rollout = divmod(index, len(rollouts))
         error = DivergenceError(
             f"rollout {rollouts[rollout]} diverged at step {step}: "
-            "its state or reward is not finite."
+            "its state, action or reward is not finite."
         )
         error._row = row
         raise error
-    return columns
+    return simulation

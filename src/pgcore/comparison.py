@@ -13,14 +13,12 @@ from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from ._threads import count_workers, share
 from .estimators import Estimator
-from .learning import Run, advance, count_updates, starting_point
+from .learning import Run, advance, count_updates, start_run
 from .steps import Step
 from .study import Study
 from .task import Task
 
 Method: TypeAlias = tuple[Estimator, Step]
-
-TOGETHER = 4800  # about how many rollouts of different trials are simulated in one call
 
 
 def compare(
@@ -39,16 +37,18 @@ def compare(
     Trials are independent. Trial i has the same seed under every method, and does not depend on
     how many trials or which other methods there are.
     """
-    start, threads = starting_point(task, theta), count_workers(workers)
+    threads = count_workers(workers)
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS))
     updates = {name: count_updates(task, *method, episodes) for name, method in _checked(methods)}
     check.fits("The curves of these trials and episodes", 48 * len(keys) * sum(updates.values()))
     total = len(keys) * sum(updates[name] * methods[name][0].rollouts for name in methods)
 
-    runs = {name: [Run(task, *methods[name], start, int(key)) for key in keys] for name in methods}
+    runs = {
+        name: [start_run(task, *methods[name], theta, int(key)) for key in keys] for name in methods
+    }
     jobs: list[tuple[str, list[Run]]] = []
     for name, (estimator, _) in methods.items():
-        size = max(1, TOGETHER // estimator.rollouts)
+        size = estimator._together(task)
         jobs.extend((name, runs[name][i : i + size]) for i in range(0, len(keys), size))
     # With a thread for each job, one job's Python runs while another's kernel does.
     outer, queue, stopped = min(threads, len(jobs)), iter(jobs), threading.Event()
@@ -62,7 +62,7 @@ def compare(
                     advance(together, threads // outer)
                     report(len(together) * methods[name][0].rollouts, None)
                 for run in together:
-                    run._evaluate()
+                    run._evaluate(threads // outer)
             except BaseException as error:
                 stopped.set()
                 if isinstance(error, DivergenceError) and error.run:
@@ -91,11 +91,8 @@ def sweep(
 
 
 def _checked(methods: Mapping[str, Method]) -> Iterable[tuple[str, Method]]:
-    check.instance("methods", methods, Mapping, "a dict from a name to (estimator, step)")
-    if not methods:
-        raise ValueError("methods must not be empty.")
+    check.named("methods", methods, "(estimator, step)")
     for name, method in methods.items():
-        check.instance("a method's name", name, str, "a string")
         if not isinstance(method, tuple | list) or len(method) != 2:
             raise TypeError(f"methods[{name!r}] must be (estimator, step), got {method!r}.")
     return methods.items()

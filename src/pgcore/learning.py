@@ -71,7 +71,7 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run: return {self.returns[-1]:.4g} after {self.episodes[-1]:,} episodes>"
 
-    def _apply(self, estimate: Estimate) -> None:
+    def _apply(self, estimate: Estimate, workers: int) -> None:
         theta, memory, updates, episodes = self._states[-1]
         change, memory = self.step.change(estimate, memory, updates)
         if np.shape(change) != theta.shape:
@@ -84,9 +84,9 @@ class Run:
             State(self.task.clip(theta), memory, updates + 1, episodes + estimate.episodes)
         )
         if len(self._states) > UNEVALUATED:
-            self._evaluate()
+            self._evaluate(workers)
 
-    def _evaluate(self, workers: int | None = 1) -> None:
+    def _evaluate(self, workers: int | None = None) -> None:
         """Bring the curve up to date. It is NaN from any parameters that diverge."""
         states = [state for state in self._states if state.updates >= self._evaluated]
         if not states:
@@ -123,7 +123,7 @@ def advance(runs: Sequence[Run], workers: int) -> None:
             raise
         with np.errstate(over="ignore", invalid="ignore"):  # `_apply` reports these as errors
             for run, estimate in zip(runs, estimates, strict=True):
-                run._apply(estimate)
+                run._apply(estimate, workers)
     except DivergenceError as error:
         with contextlib.suppress(DivergenceError):
             run._evaluate()
@@ -133,9 +133,11 @@ def advance(runs: Sequence[Run], workers: int) -> None:
 
 def count_updates(task: Task, estimator: Estimator, step: Step, episodes: int) -> int:
     """How many updates fit in a budget of episodes. Refuses a method that cannot run."""
+    check.instance("task", task, Task, "a Task")
     check.instance("estimator", estimator, Estimator, "an estimator such as Reinforce()")
     check.instance("step", step, Step, "a step such as GradientAscent(0.1)")
     estimator.sampling(task)
+    step.check_fit(estimator)
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     if episodes < estimator.rollouts:
         raise ValueError(
@@ -144,11 +146,11 @@ def count_updates(task: Task, estimator: Estimator, step: Step, episodes: int) -
     return episodes // estimator.rollouts
 
 
-def starting_point(task: Task, theta: ArrayLike | None) -> Array:
-    check.instance("task", task, Task, "a Task")
-    return (
-        task.clip(task.policy.initial_theta()) if theta is None else task._parameters(theta).copy()
-    )
+def start_run(
+    task: Task, estimator: Estimator, step: Step, theta: ArrayLike | None, key: int
+) -> Run:
+    start = task.initial_theta(key) if theta is None else check.parameters(theta, task.n_parameters)
+    return Run(task, estimator, step, start.copy(), key)
 
 
 def learn(
@@ -171,8 +173,8 @@ def learn(
     """
     estimator = PolicyGradientTheorem(6) if estimator is None else estimator
     step = Adam(Decay(1.0, 50)) if step is None else step
-    run = Run(task, estimator, step, starting_point(task, theta), int(draw_keys(rng, 1)[0]))
     updates, threads = count_updates(task, estimator, step, episodes), count_workers(workers)
+    run = start_run(task, estimator, step, theta, int(draw_keys(rng, 1)[0]))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the run, got {callback!r}.")
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,19 +25,25 @@ class Rollouts:
     """r_t, not discounted, (n, T)."""
     states: Array
     """The state in which each action was taken, (n, T, states)."""
-    actions: Array
-    """As sampled, before the environment clips them, (n, T, actions)."""
+    actions: NDArray[Any]
+    """As sampled, before the environment clips them: (n, T, actions), or integers (n, T)."""
     noise: Array
-    """ε_t, the action minus its mean, (n, T, actions)."""
+    """The action minus its mean, (n, T, outputs): ε_t, or one-hot minus the probabilities."""
     final_states: Array
     """The state after the last step, (n, states)."""
     lengths: NDArray[np.int64]
     """The number of steps taken, (n,)."""
+    terminated: NDArray[np.bool_]
+    """Whether the environment ended the episode, rather than the horizon alone, (n,)."""
+
+    @staticmethod
+    def numbers_per_step(task: Task) -> int:
+        return 1 + task.environment.states + task.environment.actions + task.policy.outputs
 
     @classmethod
     def zeros(cls, task: Task, n: int) -> Rollouts:
         steps, environment = (n, task.horizon), task.environment
-        per_step = 1 + environment.states + environment.actions + task.policy.noises
+        per_step = cls.numbers_per_step(task)
         check.fits(f"The trajectories of {n:,} rollouts", 8 * n * task.horizon * per_step)
         return cls(
             task,
@@ -45,15 +51,28 @@ class Rollouts:
             rewards=np.zeros(steps),
             states=np.zeros((*steps, environment.states)),
             actions=np.zeros((*steps, environment.actions)),
-            noise=np.zeros((*steps, task.policy.noises)),
+            noise=np.zeros((*steps, task.policy.outputs)),
             final_states=np.zeros((n, environment.states)),
             lengths=np.zeros(n, dtype=np.int64),
+            terminated=np.zeros(n, dtype=np.bool_),
         )
+
+    @property
+    def observations(self) -> Array:
+        """The part of `states` that a policy sees, (n, T, observed)."""
+        return self.states[..., : self.task.environment.observed]
 
     @cached_property
     def features(self) -> Array:
         """Φ(x_t), (n, T, K). Read-only where all episodes share it."""
-        return self.task.policy.rollout_features(self.task.environment, self.states)
+        policy, shared = self.task.policy.as_network(self.task.environment, self.task.horizon)
+        if shared is not None:
+            return np.broadcast_to(shared, (len(self), *shared.shape))
+        check.fits("These features", 8 * self.rewards.size * policy.n_features)
+        taken = np.arange(self.task.horizon) < self.lengths[:, None]
+        features = np.zeros((*taken.shape, policy.n_features))
+        features[taken] = policy.features(self.observations[taken])
+        return features
 
     def __len__(self) -> int:
         return len(self.returns)

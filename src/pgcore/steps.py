@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _checks as check
 from ._checks import Array
-from .estimators import Estimate
+from .estimators import Estimate, Estimator
 
 Memory: TypeAlias = tuple[Array, ...]
 
@@ -48,9 +48,14 @@ class Step(ABC):
         """The direction, and the memory for the next update. The first memory is empty."""
 
     def change(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
-        rate = check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
         direction, memory = self.direction(estimate, memory, update)
-        return rate * direction, memory
+        return self.length(update) * direction, memory
+
+    def length(self, update: int) -> float:
+        return check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
+
+    def check_fit(self, estimator: Estimator) -> None:  # noqa: B027
+        """Raise ValueError if this step cannot use that estimator's results."""
 
 
 class GradientAscent(Step):
@@ -66,6 +71,26 @@ class UnitStep(Step):
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
         norm = math.hypot(*estimate.gradient.tolist())  # neither underflows nor overflows
         return estimate.gradient / (norm or 1.0), memory
+
+
+class KLStep(Step):
+    """Step along a natural gradient until ½ ΔθᵀFΔθ is `rate`.
+
+    To second order, that is the KL divergence between whole episodes before and after the step.
+    """
+
+    def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        return estimate.gradient / (estimate.fisher_norm or np.inf), memory
+
+    def length(self, update: int) -> float:
+        return math.sqrt(2 * super().length(update))
+
+    def check_fit(self, estimator: Estimator) -> None:
+        if not estimator.natural:
+            raise ValueError(
+                f"KLStep needs the Fisher matrix, which {type(estimator).__name__} does not "
+                "estimate; use NaturalGradient or EpisodicNAC."
+            )
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _checks as check
 from ._checks import Array
 from ._plotting import legend, new_axes
+from ._text import align
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,11 +75,7 @@ class Study:
         for name, returns in self.returns.items():
             columns = returns.T[np.searchsorted(self.episodes[name], marks, side="right") - 1]
             table.append([name, *(_spread(column, style) for column in columns)])
-        first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-        return "\n".join(
-            "   ".join([name.ljust(first), *map(str.rjust, cells, others)])
-            for name, *cells in table
-        )
+        return align(table)
 
 
 def _spread(values: Array, style: str) -> str:

@@ -1,4 +1,4 @@
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike
 from . import _checks as check
 from ._checks import Array
 from ._kernels.tables import EnvironmentTable, PolicyTable
-from ._seeds import Seed, one_key
+from ._seeds import Keys, Seed, one_key
 from ._simulation import DivergenceError, Sampling, simulate
 from ._threads import count_workers
 from .environments import Environment
 from .policies import Policy
 from .rollouts import Rollouts
+
+EVALUATION_SEED = 0x5EED_0F_E7A1  # far from the seeds that people pick for learning
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,44 +31,54 @@ class Task:
     _: KW_ONLY
     discount: float = 1.0
     bounds: tuple[ArrayLike, ArrayLike] | None = None
+    evaluations: int = 100
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
     _box: tuple[Array, Array] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         check.instance("environment", self.environment, Environment, "an Environment")
         check.instance("policy", self.policy, Policy, "a Policy")
+        self.policy.check_fit(self.environment)
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
         vars(self).update(
             horizon=horizon,
             discount=check.fraction("discount", self.discount),
+            evaluations=check.integer("evaluations", self.evaluations, 1, check.MAX_ROLLOUTS),
             _box=_box(self.bounds, self.n_parameters),
             _tables=(self.environment.table(), self.policy.table(self.environment, horizon)),
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # the tables hold addresses, which mean nothing in another process
 
     @property
     def n_parameters(self) -> int:
         return self.policy.n_parameters
 
-    def evaluate(self, theta: ArrayLike, *, workers: int | None = None) -> Any:
-        """The return without the policy's noise: a float for θ (d,), or (n,) for θ (n, d)."""
-        thetas = self._parameters(theta, many=True)
+    def initial_theta(self, rng: Seed = None) -> Array:
+        """The policy's initial parameters, within the bounds."""
+        return self.clip(self.policy.initial_theta(rng))
+
+    def evaluate(
+        self, theta: ArrayLike, *, rng: Seed = EVALUATION_SEED, workers: int | None = None
+    ) -> Any:
+        """The return without the policy's noise: a float for θ (d,), or (n,) for θ (n, d).
+
+        The policy takes its mean action, or its most likely one. In a random environment the
+        result is the mean of `evaluations` episodes, whose starts and disturbances are the same
+        for every θ and, unless `rng` is given, on every call.
+        """
+        thetas = check.parameters(theta, self.n_parameters, many=True)
         rows, threads = thetas.reshape(-1, self.n_parameters), count_workers(workers)
+        episodes = range(self.evaluations if self.environment.stochastic else 1)
+        check.fits("The returns of these evaluations", 8 * len(rows) * len(episodes))
         if not len(rows):
             return np.empty(0)
-        keys = np.zeros(len(rows), dtype=np.uint64)
+        keys = one_key(rng).repeat(len(rows))
         try:
-            returns = simulate(self, Sampling(), rows, keys, range(1), threads).ravel()
+            results = simulate(self, Sampling(), rows, keys, episodes, threads).results
         except DivergenceError as error:
             if thetas.ndim == 2:
                 error.args = (f"with theta[{error._row}], {error}",)
             raise
+        returns = results.mean(axis=(1, 2)) if len(episodes) > 1 else results.ravel()
         return returns if thetas.ndim == 2 else float(returns[0])
 
     def rollout(
@@ -83,25 +95,25 @@ class Task:
         Rollout i depends on `rng` and i alone, so an estimator given the same `rng` sees the same
         episodes.
         """
-        thetas = self._parameters(theta)[None]
+        theta = check.parameters(theta, self.n_parameters)
         n = check.integer("rollouts", rollouts, 1, check.MAX_ROLLOUTS)
-        batch, threads = Rollouts.zeros(self, n), count_workers(workers)
-        sampling = Sampling(bool(explore))
-        columns = simulate(self, sampling, thetas, one_key(rng), range(n), threads, batch)
-        batch.returns[:] = columns[0, 0]
-        return batch
+        batch = self._record(theta, one_key(rng), range(n), bool(explore), count_workers(workers))
+        if self.environment.choices is None:
+            return batch
+        return replace(batch, actions=batch.actions[..., 0].astype(np.int64))
 
     def clip(self, theta: Array) -> Array:
         """The nearest parameters within the bounds."""
         low, high = self._box
         return np.minimum(np.maximum(theta, low), high)
 
-    def _parameters(self, theta: ArrayLike, many: bool = False) -> Array:
-        array, d = check.finite_array("theta", theta), self.n_parameters
-        if array.shape[-1:] != (d,) or array.ndim > 1 + many:
-            expected = f"({d},) or (n, {d})" if many else f"({d},)"
-            raise ValueError(f"theta must have shape {expected}, got {array.shape}.")
-        return array
+    def _record(
+        self, theta: Array, key: Keys, rollouts: range, explore: bool, workers: int
+    ) -> Rollouts:
+        batch = Rollouts.zeros(self, len(rollouts))
+        simulation = simulate(self, Sampling(explore), theta[None], key, rollouts, workers, batch)
+        batch.returns[:] = simulation.results[0, 0]
+        return batch
 
 
 def _box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[Array, Array]:

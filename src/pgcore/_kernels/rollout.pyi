@@ -2,8 +2,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
+from .._simulation import Sampling
 
 class Simulation:
+    results: Array
+    group: int
     blocks: int
     workspace: int
     def __init__(
@@ -15,11 +18,8 @@ class Simulation:
         thetas: Array,
         keys: NDArray[np.uint64],
         first: int,
-        explore: bool,
-        credit: int,
-        baseline: bool,
-        spread: Array | None,
-        columns_out: Array,
+        rollouts: int,
+        sampling: Sampling,
     ) -> None: ...
     def record(
         self,
@@ -29,6 +29,7 @@ class Simulation:
         rewards_out: Array,
         final_states_out: Array,
         lengths_out: NDArray[np.int64],
+        terminated_out: NDArray[np.uint8],
     ) -> None: ...
     def cancel(self) -> None: ...
     def work(self, watch_signals: bool) -> tuple[int, int, int] | None: ...

@@ -1,14 +1,11 @@
-from types import ModuleType
-
-from .._checks import Array
-
-class EnvironmentTable:
+class Table:
     capsule: object
+
+class EnvironmentTable(Table):
     def __init__(
         self,
-        kernel: ModuleType,
-        constants: Array,
-        *,
+        module: str,
+        constants: bytes,
         states: int,
         observed: int,
         actions: int,
@@ -16,15 +13,14 @@ class EnvironmentTable:
         terminates: bool,
     ) -> None: ...
 
-class PolicyTable:
-    capsule: object
+class PolicyTable(Table):
     def __init__(
         self,
-        kernel: ModuleType,
-        constants: Array,
-        *,
+        module: str,
+        constants: bytes,
         parameters: int,
         inputs: int,
         noises: int,
         memories: int,
+        scratch: int,
     ) -> None: ...

@@ -1,10 +1,7 @@
 from abc import ABC, abstractmethod
-from importlib import import_module
 from typing import ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from .._constants import Constants, pack
 from .._kernels.tables import EnvironmentTable
 
 
@@ -19,14 +16,22 @@ class Environment(ABC):
     def states(self) -> int:
         """How many numbers make a state."""
 
-    @property
     @abstractmethod
+    def constants(self) -> Constants:
+        """The numbers that the kernel reads, in the order of its `Constants`. Checks them, too."""
+
+    def __post_init__(self) -> None:
+        self.constants()
+
+    @property
     def actions(self) -> int:
         """How many numbers make an action."""
+        return 1
 
-    @abstractmethod
-    def constants(self) -> ArrayLike:
-        """The numbers that the kernel reads, in the order of its `Constants`."""
+    @property
+    def choices(self) -> int | None:
+        """If an action is one of 0, 1, …, n − 1, then n."""
+        return None
 
     @property
     def observed(self) -> int:
@@ -45,11 +50,11 @@ class Environment(ABC):
 
     def table(self) -> EnvironmentTable:
         return EnvironmentTable(
-            import_module(f"pgcore._kernels.environments.{self.kernel}"),
-            np.array(self.constants(), dtype=np.float64),
-            states=self.states,
-            observed=self.observed,
-            actions=self.actions,
-            stochastic=self.stochastic,
-            terminates=self.terminates,
+            f"environments.{self.kernel}",
+            pack(self.constants()),
+            self.states,
+            self.observed,
+            self.actions,
+            self.stochastic,
+            self.terminates,
         )

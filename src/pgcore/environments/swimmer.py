@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Array
+from .._constants import Constants
 from .base import Environment
 
 
@@ -34,10 +35,6 @@ class Swimmer(Environment):
 
     kernel = "swimmer"
 
-    def __post_init__(self) -> None:
-        check.integer("links", self.links, 2, 32)
-        self.constants()
-
     @property
     def states(self) -> int:
         return 3 * int(self.links) + 3
@@ -50,13 +47,13 @@ class Swimmer(Environment):
     def actions(self) -> int:
         return int(self.links) - 1
 
-    def constants(self) -> list[float]:
+    def constants(self) -> Constants:
         mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
         rod = mass * length**2 / 12
         inertia = check.positive("inertia", rod if self.inertia is None else self.inertia)
         normal_drag = check.non_negative("normal_drag", self.normal_drag)
         return [
-            self.links,
+            check.integer("links", self.links, 2, 32),
             length,
             check.positive("dt", self.dt),
             check.non_negative("stiffness", self.stiffness),
@@ -73,9 +70,7 @@ class Swimmer(Environment):
 
     def outline(self, states: ArrayLike) -> Array:
         """The ends of the links, (..., links + 1, 2), for `states` of shape (..., states)."""
-        states = check.real_array("states", states)
-        if states.shape[-1:] != (self.states,):
-            raise ValueError(f"states must have shape (..., {self.states}), got {states.shape}.")
+        states = check.last_axis("states", states, self.states)
         angles = states[..., : self.links]
         links = self.length * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
         ends = np.insert(links, 0, 0.0, axis=-2).cumsum(axis=-2)

@@ -6,23 +6,32 @@ from .. import _checks as check
 from .._simulation import Sampling
 from ..task import Task
 from .base import Estimator
-from .summaries import Regression
+from .estimate import Estimate
+from .summaries import Summary
 
 
 @dataclass(frozen=True)
 class FiniteDifferences(Estimator):
     """Least squares of the returns on [Δθ, 1], with Δθ ~ N(0, sigma² I) and the policy's noise off.
 
-    It estimates the gradient of the noise-free return, smoothed over `sigma`.
+    It estimates the gradient of the noise-free return, smoothed over `sigma`, and leaves a learned
+    σ alone. In a random environment, pairs of rollouts share their luck and their constant.
     """
 
     sigma: float = 0.5
 
-    summary = Regression
+    fewest_rollouts = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check.positive("sigma", self.sigma)
 
     def sampling(self, task: Task) -> Sampling:
-        return Sampling(spread=np.full(task.n_parameters, float(self.sigma)))
+        return Sampling(perturbed=task.policy.n_weights, spread=self.sigma)
+
+    def _finish(self, summary: Summary, d: int) -> Estimate:
+        fit = summary.estimate()
+        gradient, error = fit.gradient, fit.standard_error
+        if len(gradient) < d:
+            gradient, error = (np.pad(x, (0, d - len(x))) for x in (gradient, error))
+        return Estimate(gradient, error, fit.episodes, fit.mean_return, fit.rank)

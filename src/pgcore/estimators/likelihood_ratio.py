@@ -1,34 +1,52 @@
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
+from .._checks import Array
 from .._simulation import Credit, Sampling
+from .._store import Store
 from ..task import Task
 from .base import Estimator
+from .baselines import Baseline, ValueBaseline, optimal_columns
+from .estimate import Estimate
 from .summaries import Average
 
 
 @dataclass(frozen=True)
 class _LikelihoodRatio(Estimator):
     rollouts: int = 12
-    baseline: Literal["mean"] | None = "mean"
+    baseline: Baseline = "mean"
 
     credit: ClassVar[Credit]
-    summary = Average
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.baseline not in ("mean", None):
-            raise ValueError(f"baseline must be 'mean' or None, got {self.baseline!r}.")
+        named = isinstance(self.baseline, str) and self.baseline in ("mean", "optimal")
+        if not (named or isinstance(self.baseline, ValueBaseline | None)):
+            raise ValueError(
+                f"baseline must be 'mean', 'optimal', a ValueBaseline or None, got {self.baseline!r}."
+            )
 
-    def sampling(self, task: Task) -> Sampling:
+    def sampling(self, task: Task) -> Sampling | None:
         task.policy.check_score()
-        return Sampling(True, self.credit, self.baseline is not None)
+        if self.baseline in ("mean", None):
+            return Sampling(True, self.credit, self.baseline is not None, pooled=True)
+        return None
+
+    def _from_store(self, store: Store) -> Estimate:
+        if self.baseline == "optimal":
+            return Average.of(optimal_columns(store, self.credit)).estimate()
+        return Average.of_pieces(store.each_columns(self._weights(store))).estimate()
+
+    def _weights(self, store: Store) -> Array:
+        if isinstance(self.baseline, ValueBaseline):
+            return self.baseline.weights(store, self.credit)
+        return store.weights(self.credit, self.baseline is not None)
 
 
 class Reinforce(_LikelihoodRatio):
     """The mean of (Σ_t ψ_t)(R − b), where ψ_t = ∇log π(a_t | s_t).
 
-    The baseline b is the mean return of the other episodes, or 0 with `baseline=None`.
+    By default the baseline b is the mean return of the other episodes.
     """
 
     credit = Credit.RETURN
@@ -37,7 +55,7 @@ class Reinforce(_LikelihoodRatio):
 class PolicyGradientTheorem(_LikelihoodRatio):
     """The mean of Σ_t ψ_t (G_t − b_t), where G_t = Σ_{k≥t} γ^k r_k. Also known as GPOMDP.
 
-    The baseline b_t is the mean G_t of the other episodes, or 0 with `baseline=None`.
+    By default the baseline b_t is the mean G_t of the other episodes.
     """
 
     credit = Credit.REWARD_TO_GO

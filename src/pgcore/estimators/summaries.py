@@ -4,14 +4,18 @@ Each is made from `columns`, (d + 1, n): d numbers for each of n episodes, then 
 array is centred in place.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol, Self
 
 import numpy as np
 import scipy.linalg
 
+from .. import _checks as check
 from .._checks import Array
 from .._kernels import summaries as kernel
+from .._simulation import DivergenceError
 from .estimate import Estimate
 
 EPSILON = float(np.finfo(float).eps)
@@ -33,17 +37,35 @@ class Average:
 
     @classmethod
     def of(cls, columns: Array) -> Self:
-        moments = kernel.centre(columns)
-        return cls(columns.shape[1], moments[0], moments[1])
+        return cls.of_groups(kernel.moments(columns), columns.shape[1], 0)
+
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[Array]) -> "Average":
+        return reduce(Average.merge, map(cls.of, pieces))
+
+    @classmethod
+    def of_groups(cls, moments: Array, count: int, group: int) -> Self:
+        """From each group's mean and sum of squares in turn. The last group has the remainder."""
+        _check_finite(moments)
+        if len(moments) == 2:
+            return cls(count, moments[0], moments[1])
+        sizes = np.full((len(moments) // 2, 1), float(group))
+        sizes[-1] += count - group * len(sizes)
+        offsets = moments[::2] - moments[0]
+        shift = (sizes * offsets).sum(axis=0) / count
+        squares = (moments[1::2] + sizes * (offsets - shift) ** 2).sum(axis=0)
+        return cls(count, moments[0] + shift, squares)
 
     def merge(self, other: Self) -> Self:
         count, mean, gap = _pool(self, other)
         return type(self)(count, mean, self.squares + other.squares + gap**2)
 
     def estimate(self) -> Estimate:
+        return Estimate(self.mean[:-1], self.standard_error, self.count, float(self.mean[-1]))
+
+    def standard_error(self) -> Array:
         n, squares = self.count, self.squares[:-1]
-        error = np.sqrt(squares / (n * (n - 1.0))) if n > 1 else np.full_like(squares, np.inf)
-        return Estimate(self.mean[:-1], error, n, float(self.mean[-1]))
+        return np.sqrt(squares / (n * (n - 1.0))) if n > 1 else np.full_like(squares, np.inf)
 
 
 @dataclass(slots=True)
@@ -60,25 +82,41 @@ class Regression:
     weights: Array
     rank: int
     variance: Array
+    paired: bool  # whether episodes 2k and 2k + 1 have a constant of their own
 
     @classmethod
-    def of(cls, columns: Array) -> Self:
-        count, mean = columns.shape[1], kernel.centre(columns)[0]
-        factor = kernel.triangulate(columns)
+    def of(cls, columns: Array, paired: bool = False) -> Self:
+        count = columns.shape[1]
+        differences = columns[:, 1::2] - columns[:, : count - 1 : 2] if paired else None
+        mean = _check_finite(kernel.moments(columns))[0]
+        data = columns if differences is None else differences
+        factor = kernel.triangulate(data)
         weights, rank, inverse = _solve(factor, count)
-        return cls(count, mean, factor, weights, rank, kernel.jackknife(columns, inverse, weights))
+        variance = kernel.jackknife(data, inverse, weights, not paired)
+        return cls(count, mean, factor, weights, rank, variance, paired)
 
     def merge(self, other: Self) -> Self:
         count, mean, gap = _pool(self, other)
-        factor = kernel.triangulate(np.column_stack([self.factor, other.factor, gap]))
+        stacked = np.column_stack([self.factor, other.factor, gap * (not self.paired)])
+        factor = kernel.triangulate(stacked)
         weights, rank, _ = _solve(factor, count)
         # Large batches from one distribution contribute in proportion to their sizes.
         variance = sum((part.count / count) ** 2 * part.variance for part in (self, other))
-        return type(self)(count, mean, factor, weights, rank, np.asarray(variance))
+        return type(self)(count, mean, factor, weights, rank, np.asarray(variance), self.paired)
 
     def estimate(self) -> Estimate:
-        error = np.sqrt(self.variance)
-        return Estimate(self.weights, error, self.count, float(self.mean[-1]), self.rank)
+        error, mean_return = np.sqrt(self.variance), float(self.mean[-1])
+        return Estimate(self.weights, error, self.count, mean_return, self.rank, self.fitted_spread)
+
+    def fitted_spread(self) -> float:
+        """The standard deviation of the fitted returns, which on scores is √(wᵀFw)."""
+        return float(scipy.linalg.norm(self.weights @ self.factor[:-1]) / (self.count - 1) ** 0.5)
+
+
+def _check_finite(moments: Array) -> Array:
+    if not check.all_finite(moments):
+        raise DivergenceError("the returns or scores are too large to square.")
+    return moments
 
 
 def _pool(a: Average | Regression, b: Average | Regression) -> tuple[int, Array, Array]:

@@ -9,6 +9,8 @@
 
 #include <stddef.h>
 
+#define PG_STRETCH 16
+
 /* Random numbers from one stream per rollout. Each call fills `rows` rows of `out`. */
 typedef struct pg_random {
     void (*normal)(struct pg_random *self, double *out, ptrdiff_t rows);
@@ -24,6 +26,7 @@ typedef struct pg_world {
     double *reward;       /* one row, which `step` fills */
     double *ended;        /* one row: `step` writes 1 to end an episode. Where it is 1 already,
                              the rollout may be skipped and its results are ignored. */
+    double *scratch;      /* `states` rows, for the length of a call */
     pg_random *random;
 } pg_world;
 
@@ -49,6 +52,7 @@ typedef struct pg_agent {
     double *noise;             /* `noises` rows for each step: `act` fills them for `score` */
     double *memory;            /* `memories` rows that last for an episode, zero at its start */
     double *action;            /* the rows that `act` fills */
+    double *scratch;           /* `scratch` aligned doubles, for the length of a call */
     pg_random *random;         /* NULL asks for the noise-free action */
 } pg_agent;
 
@@ -57,12 +61,15 @@ typedef struct pg_policy {
     ptrdiff_t inputs; /* 0 for a policy that follows the clock alone */
     ptrdiff_t noises;
     ptrdiff_t memories;
+    ptrdiff_t scratch;
     void *constants;
     void (*act)(void *constants, pg_agent *agent);
-    /* Adds the sum of weight * grad log pi over `steps` steps, from `agent->step` on, to the
-     * `parameters` rows of `sum`. `weight` has a row for each step. */
+    /* Adds the sum of weight * grad log pi over at most PG_STRETCH steps, from `agent->step` on,
+     * to the `parameters` rows of `sum`. `weight` has a row for each step. */
     void (*score)(void *constants, const pg_agent *agent, ptrdiff_t steps, const double *weight,
                   double *sum);
+    /* Fills one row with direction . grad log pi, for one step. May be NULL. */
+    void (*slope)(void *constants, const pg_agent *agent, const double *direction, double *out);
 } pg_policy;
 
 #endif

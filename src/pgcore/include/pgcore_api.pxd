@@ -1,6 +1,8 @@
 # Cython declarations of pgcore.h, which documents every field.
 
 cdef extern from "pgcore.h" nogil:
+    enum: PG_STRETCH
+
     ctypedef struct pg_random:
         void (*normal)(pg_random* self, double* out, Py_ssize_t rows) noexcept nogil
         void (*uniform)(pg_random* self, double* out, Py_ssize_t rows) noexcept nogil
@@ -11,6 +13,7 @@ cdef extern from "pgcore.h" nogil:
         const double* action
         double* reward
         double* ended
+        double* scratch
         pg_random* random
 
     ctypedef struct pg_environment:
@@ -28,11 +31,14 @@ cdef extern from "pgcore.h" nogil:
         double* noise
         double* memory
         double* action
+        double* scratch
         pg_random* random
 
     ctypedef struct pg_policy:
-        Py_ssize_t parameters, inputs, noises, memories
+        Py_ssize_t parameters, inputs, noises, memories, scratch
         void* constants
         void (*act)(void* constants, pg_agent* agent) noexcept nogil
         void (*score)(void* constants, const pg_agent* agent, Py_ssize_t steps,
                       const double* weight, double* sum) noexcept nogil
+        void (*slope)(void* constants, const pg_agent* agent, const double* direction,
+                      double* out) noexcept nogil

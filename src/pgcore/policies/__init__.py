@@ -1,6 +1,15 @@
-"""What is learned. Each class here has a kernel in pgcore_ext/policies/."""
+"""What is learned. The kernels are in pgcore_ext/policies/."""
 
 from .base import Policy
-from .dmp import RhythmicDMP
+from .dmp import DiscreteDMP, RhythmicDMP
+from .network import LinearGaussian, LinearSoftmax, MLPGaussian, MLPSoftmax
 
-__all__ = ["Policy", "RhythmicDMP"]
+__all__ = [
+    "DiscreteDMP",
+    "LinearGaussian",
+    "LinearSoftmax",
+    "MLPGaussian",
+    "MLPSoftmax",
+    "Policy",
+    "RhythmicDMP",
+]

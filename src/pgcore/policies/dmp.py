@@ -1,90 +1,181 @@
+"""Dynamic movement primitives (DMPs), which follow the clock rather than the state."""
+
 import math
-from dataclasses import KW_ONLY, dataclass
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Array
+from .._constants import pack
 from .._kernels.policies import dmp as kernel
 from .._kernels.tables import PolicyTable
+from .._layers import run_policy
 from ..environments import Environment
 from .base import Policy
+from .network import LinearGaussian
+
+MAX_SIZE = 1000
 
 
-@dataclass(frozen=True)
-class RhythmicDMP(Policy):
-    """A periodic dynamic movement primitive for each of `dof` joints.
+@dataclass(frozen=True, eq=False)
+class DMP(Policy):
+    """The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and τ² ż = α (β (goal − y) − τ z).
 
-    The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and ż = α(β(0 − y) − z). θ holds b joint
-    by joint. `dt` defaults to the environment's.
+    y starts at `start`, and z at 0. θ holds b joint by joint. `dt` defaults to the environment's.
     """
 
     dof: int
     basis: int = 6
-    sigma: float = 0.5
+    sigma: ArrayLike = 0.5
     _: KW_ONLY
-    period: float = 1.0
+    start: ArrayLike = 0.0
+    goal: ArrayLike = 0.0
     alpha: float = 8.0
     beta: float = 2.0
     dt: float | None = None
+    learn_sigma: bool = False
 
     def __post_init__(self) -> None:
-        check.integer("dof", self.dof, 1, 1000)
-        check.integer("basis", self.basis, 1, 1000)
-        check.non_negative("sigma", self.sigma)
-        check.positive("period", self.period)
-        check.non_negative("alpha", self.alpha)
-        check.non_negative("beta", self.beta)
-        if self.dt is not None:
-            check.positive("dt", self.dt)
+        dof = check.integer("dof", self.dof, 1, MAX_SIZE)
+        vars(self).update(
+            dof=dof,
+            outputs=dof,
+            basis=check.integer("basis", self.basis, 1, MAX_SIZE),
+            start=check.shaped("start", self.start, (dof,)),
+            goal=check.shaped("goal", self.goal, (dof,)),
+            alpha=check.non_negative("alpha", self.alpha),
+            beta=check.non_negative("beta", self.beta),
+            dt=None if self.dt is None else check.positive("dt", self.dt),
+        )
+        self._check_shared_fields()
+        self._times()
+
+    @abstractmethod
+    def _times(self) -> tuple[float, float]:
+        """τ, and the seconds that one movement or cycle takes."""
+
+    @abstractmethod
+    def _fill_features(self, fraction: float, steps: int, out: bytearray) -> None:
+        """τ Φ, where a step is that fraction of a movement or cycle."""
+
+    @abstractmethod
+    def _placed_on(self, path: Array, dt: float) -> Self:
+        """This primitive with the start, and whatever else, that a demonstration fixes."""
 
     @property
-    def n_parameters(self) -> int:
-        return int(self.dof) * int(self.basis)
+    def n_weights(self) -> int:
+        return self.dof * self.basis
 
-    @property
-    def noises(self) -> int:
-        return int(self.dof)
+    def features(self, steps: int | None = None, *, dt: float | None = None) -> Array:
+        """Φ(x_t), (steps, basis). By default the steps cover one movement or cycle."""
+        dt, (tau, seconds) = self._time_step(dt), self._times()
+        steps = check.steps("the movement", seconds, dt) if steps is None else steps
+        steps = check.integer("steps", steps, 1, check.MAX_HORIZON)
+        check.fits("The features for this horizon and basis", 24 * steps * self.basis)
+        out = bytearray(8 * steps * self.basis)
+        self._fill_features(dt / seconds, steps, out)
+        return np.frombuffer(out).reshape(steps, self.basis) / tau
+
+    def path(self, theta: ArrayLike, steps: int | None = None, *, dt: float | None = None) -> Array:
+        """The noise-free y at the start of each step, (steps, dof)."""
+        theta, dt = check.parameters(theta, self.n_parameters), self._time_step(dt)
+        features = self.features(steps, dt=dt)
+        table, clock = self._table(features, dt), np.empty((len(features), 0))
+        rates, _ = run_policy(table, theta, clock, self.dof, None, len(features))
+        if not check.all_finite(rates):
+            raise ValueError(f"dt must be small enough for the spring to be stable, got {dt}.")
+        return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))
+
+    def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:
+        """A primitive placed on `demonstration` (steps, dof), and the θ whose path is nearest it."""
+        path, dt = check.finite_array("demonstration", demonstration), self._time_step(dt)
+        path = path[:, None] if path.ndim == 1 == self.dof else path
+        if path.ndim != 2 or path.shape[1] != self.dof or len(path) < 2:
+            raise ValueError(
+                f"demonstration must have shape (steps, {self.dof}) with at least two steps, "
+                f"got {path.shape}."
+            )
+        policy = self._placed_on(path, dt)
+        theta = policy.initial_theta()
+        # The path is linear in θ, so each weight's effect is that of a joint with that weight alone.
+        probe = replace(policy, dof=self.basis, start=0, goal=0, sigma=0, learn_sigma=False)
+        effects = probe.path(np.eye(self.basis).ravel(), len(path))
+        weights = scipy.linalg.lstsq(effects, path - policy.path(theta, len(path)), cond=1e-9)[0]
+        theta[: self.n_weights] = weights.T.ravel()
+        return policy, theta
 
     def table(self, environment: Environment, horizon: int) -> PolicyTable:
-        if environment.actions != self.dof:
-            raise ValueError(
-                f"dof must be {environment.actions} to match the actions of "
-                f"{type(environment).__name__}, got {self.dof}."
-            )
-        dt = self._time_step(environment)
-        constants = [self.dof, self.basis, self.sigma, dt, self.alpha, self.beta]
+        dt = self._time_step(getattr(environment, "dt", None))
+        return self._table(self.features(horizon, dt=dt), dt)
+
+    def as_network(self, environment: Environment, horizon: int) -> tuple[LinearGaussian, Array]:
+        linear = LinearGaussian(self.basis, self.dof, self.sigma, learn_sigma=self.learn_sigma)
+        return linear, self.features(horizon, dt=getattr(environment, "dt", None))
+
+    def _table(self, features: Array, dt: float) -> PolicyTable:
+        sizes, (tau, _) = [self.dof, self.basis, self._learned_sigma()], self._times()
+        spring = [dt, self.alpha / tau, self.beta / tau]
+        goal = np.subtract(self.goal, self.start)
+        constants = pack([*sizes, *spring, self._initial_sigmas(), goal, features])
         return PolicyTable(
-            kernel,
-            np.concatenate([constants, self._features(horizon, dt).ravel()]),
-            parameters=self.n_parameters,
-            inputs=0,
-            noises=self.noises,
-            memories=2 * self.noises,
+            "policies.dmp", constants, self.n_parameters, 0, self.dof, 2 * self.dof, 0
         )
 
-    def rollout_features(self, environment: Environment, states: Array) -> Array:
-        n, horizon, _ = states.shape
-        features = self._features(horizon, self._time_step(environment))
-        return np.broadcast_to(features, (n, *features.shape))
+    def _time_step(self, given: float | None) -> float:
+        if given is None:
+            if self.dt is None:
+                raise ValueError("dt must be given, since neither the DMP nor its task has one.")
+            return self.dt
+        if self.dt is not None and not math.isclose(self.dt, given, rel_tol=1e-6):
+            raise ValueError(f"dt must be {given} to match where the DMP is used, got {self.dt}.")
+        return check.positive("dt", given)
 
-    def check_score(self) -> None:
-        if self.sigma == 0:
-            raise ValueError(
-                "sigma (σ) is 0, so the policy has no score. "
-                "Give it a positive sigma, or use finite differences (FiniteDifferences)."
-            )
 
-    def _time_step(self, environment: Environment) -> float:
-        dt = getattr(environment, "dt", self.dt)
-        if dt is None:
-            raise ValueError(f"dt must be given, since {type(environment).__name__} has none.")
-        if self.dt is not None and not math.isclose(self.dt, dt, rel_tol=1e-6):
-            raise ValueError(f"dt must be {dt} to match the environment, got {self.dt}.")
-        return float(dt)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RhythmicDMP(DMP):
+    """A periodic movement of each of `dof` joints, about `goal`.
 
-    def _features(self, steps: int, dt: float) -> Array:
-        check.fits("The features for this horizon and basis", 16 * steps * int(self.basis))
-        features = np.empty((steps, self.basis))
-        kernel.rhythmic_features(2 * math.pi * dt / float(self.period), features)
-        return features
+    `period` is that of the features alone. `slowdown` is τ, which stretches the whole movement in
+    time, and the period with it.
+    """
+
+    period: float = 1.0
+    slowdown: float = 1.0
+
+    def _times(self) -> tuple[float, float]:
+        tau = check.positive("slowdown", self.slowdown)
+        return tau, tau * check.positive("period", self.period)
+
+    def _fill_features(self, fraction: float, steps: int, out: bytearray) -> None:
+        kernel.rhythmic_features(2 * math.pi * fraction, steps, self.basis, out)
+
+    def _placed_on(self, path: Array, dt: float) -> Self:
+        return replace(self, start=path[0], goal=path.mean(axis=0), dt=dt)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscreteDMP(DMP):
+    """A movement of `dof` joints from `start` to `goal`, in about `duration` seconds, which is τ.
+
+    The features fade with time, so y settles at the goal whatever the weights. They are not scaled
+    by goal − start, so a movement may end where it began.
+    """
+
+    duration: float = 1.0
+    alpha: float = 16.0
+    beta: float = 4.0
+
+    def _times(self) -> tuple[float, float]:
+        duration = check.positive("duration", self.duration)
+        return duration, duration
+
+    def _fill_features(self, fraction: float, steps: int, out: bytearray) -> None:
+        kernel.discrete_features(fraction, steps, self.basis, out)
+
+    def _placed_on(self, path: Array, dt: float) -> Self:
+        return replace(self, start=path[0], goal=path[-1], duration=len(path) * dt, dt=dt)

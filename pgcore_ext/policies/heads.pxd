@@ -1,0 +1,66 @@
+# From a policy's outputs to an action and its noise.
+#
+# The noise is defined so that ∇log π with respect to the outputs is noise / σ². It is ε for a
+# Gaussian, and for a softmax the chosen action's one-hot vector minus the probabilities, with σ = 1.
+
+from libc.string cimport memset
+
+from elementary cimport exponential
+from lanes cimport lanes, less, maximum, rows, where
+from pgcore_api cimport pg_agent
+from policies.parameters cimport Parameters, parameter
+
+
+cdef struct Spread:
+    Py_ssize_t learned  # where in θ the logarithms of σ / initial σ begin, or −1
+    const double* sigma
+
+
+cdef inline lanes sigma_of(Spread spread, Parameters theta, Py_ssize_t j) noexcept nogil:
+    if spread.learned < 0:
+        return spread.sigma[j]
+    return spread.sigma[j] * exponential(parameter(theta, spread.learned + j))
+
+
+cdef inline lanes precision_of(Spread spread, Parameters theta, Py_ssize_t j) noexcept nogil:
+    cdef lanes sigma = sigma_of(spread, theta, j)
+    return 1.0 / (sigma * sigma)
+
+
+cdef inline lanes log_sigma_score(lanes noise, lanes precision) noexcept nogil:
+    return noise * noise * precision - 1.0
+
+
+cdef inline void score_log_sigma(Py_ssize_t steps, rows weight, rows noise, Py_ssize_t noises,
+                                 lanes precision, lanes* total) noexcept nogil:
+    cdef Py_ssize_t t
+    for t in range(steps):
+        total[0] = total[0] + weight[t] * log_sigma_score(noise[t * noises], precision)
+
+
+cdef inline void draw_standard_noise(pg_agent* agent, Py_ssize_t n) noexcept nogil:
+    if agent.random:
+        agent.random.normal(agent.random, agent.noise, n)
+    else:
+        memset(agent.noise, 0, n * agent.stride * sizeof(double))
+
+
+cdef inline lanes choose(lanes* logits, Py_ssize_t n, bint greedy, rows noise) noexcept nogil:
+    """Sample from a softmax with the uniform in noise[0], or take the first most likely action."""
+    cdef lanes top = logits[0], total = 0.0, action = 0.0, below = 0.0, threshold, scale
+    cdef Py_ssize_t j
+    for j in range(1, n):
+        action = where(less(top, logits[j]), <double>j, action)
+        top = maximum(top, logits[j])
+    for j in range(n):
+        logits[j] = exponential(logits[j] - top)
+        total = total + logits[j]
+    if not greedy:
+        action, threshold = 0.0, noise[0] * total
+        for j in range(n - 1):
+            below = below + logits[j]
+            action = where(less(threshold, below), action, <double>(j + 1))
+    scale = 1.0 / total
+    for j in range(n):
+        noise[j] = where(less((action - j) * (action - j), 0.5), 1.0, 0.0) - logits[j] * scale
+    return action + 0.0 * total  # NaN logits give a NaN action

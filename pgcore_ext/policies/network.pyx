@@ -1,0 +1,157 @@
+"""Features, then layers with tanh between them, then a head. A linear policy has one layer.
+
+The scratch holds, for each step, the activations of every layer and then their derivatives. A
+layer's input ends with a constant 1 if it has biases, so that they are its last column.
+"""
+
+from elementary cimport hyperbolic_tangent
+from lanes cimport lanes, multiply_add, rows, vectors
+from pgcore_api cimport pg_agent
+from policies.features cimport compute_features
+from policies.heads cimport (
+    Spread, choose, draw_standard_noise, log_sigma_score, precision_of, score_log_sigma, sigma_of)
+from policies.parameters cimport Parameters, parameters_of
+from policies.products cimport Matrix, add_outer_products, multiply
+
+
+cdef struct Layer:
+    Py_ssize_t inputs, outputs  # the inputs count the constant
+    Py_ssize_t weights  # where they begin in θ
+    Py_ssize_t source, target  # where its input and output begin among the activations
+
+cdef struct Constants:
+    Py_ssize_t inputs, feature_kind, features, outputs, layers, bias, softmax, learned_sigma
+    Py_ssize_t activations
+    Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
+
+
+cdef inline Spread spread_of(const Constants* c) noexcept nogil:
+    return Spread(c.learned_sigma, <double*>(&c.layer[0] + c.layers))
+
+
+cdef inline Matrix matrix(const Layer* layer, Py_ssize_t columns) noexcept nogil:
+    return Matrix(layer.weights, layer.outputs, columns, layer.inputs, 1)
+
+
+cdef void forward(const Constants* c, const Parameters* theta, rows observation, lanes* a,
+                  Py_ssize_t layers) noexcept nogil:
+    """The activations up to the output of the first `layers` layers."""
+    cdef const Layer* layer
+    cdef Py_ssize_t k, i
+    compute_features(c.feature_kind, spread_of(c).sigma + c.outputs, observation, c.inputs, a,
+                     c.features)
+    if c.bias:
+        a[c.features] = 1.0
+    for k in range(layers):
+        layer = &c.layer[0] + k
+        multiply(theta[0], matrix(layer, layer.inputs), a + layer.source, a + layer.target, False)
+        if k < c.layers - 1:
+            for i in range(layer.target, layer.target + layer.outputs):
+                a[i] = hyperbolic_tangent(a[i])
+            a[layer.target + layer.outputs] = 1.0
+
+
+cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
+    cdef const Constants* c = <Constants*>constants
+    cdef lanes* a = <lanes*>agent.scratch
+    cdef lanes* output = a + c.activations - c.outputs
+    cdef lanes sigma
+    cdef Py_ssize_t v, j
+    cdef Parameters theta
+    cdef rows noise, action
+
+    if not c.softmax:
+        draw_standard_noise(agent, c.outputs)
+    elif agent.random:
+        agent.random.uniform(agent.random, agent.noise, 1)
+    for v in range(vectors(agent.count)):
+        theta = parameters_of(agent, v)
+        noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
+        forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers)
+        if c.softmax:
+            action[0] = choose(output, c.outputs, agent.random == NULL, noise)
+            continue
+        for j in range(c.outputs):
+            sigma = sigma_of(spread_of(c), theta, j)
+            action[j], noise[j] = multiply_add(sigma, noise[j], output[j]), sigma * noise[j]
+
+
+cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,
+                    double* sum_out) noexcept nogil:
+    """Back-propagate each step, then add up each layer's outer products over all the steps."""
+    cdef const Constants* c = <Constants*>constants
+    cdef Py_ssize_t pitch = 2 * c.activations, v, t, j, k
+    cdef lanes* a = <lanes*>agent.scratch
+    cdef lanes* delta = a + c.activations
+    cdef lanes precision
+    cdef const Layer* layer
+    cdef Parameters theta
+    cdef rows observation, noise, weights, sums
+
+    for v in range(vectors(agent.count)):
+        theta, observation = parameters_of(agent, v), rows(agent.observation, agent.stride, v)
+        noise, weights = rows(agent.noise, agent.stride, v), rows(weight, agent.stride, v)
+        sums = rows(sum_out, agent.stride, v)
+        for j in range(c.outputs):
+            precision = precision_of(spread_of(c), theta, j)
+            for t in range(steps):
+                delta[t * pitch + c.activations - c.outputs + j] = (
+                    weights[t] * noise[t * c.outputs + j] * precision)
+            if c.learned_sigma >= 0:
+                score_log_sigma(steps, weights, noise + j, c.outputs, precision,
+                                &sums[c.learned_sigma + j])
+        for t in range(steps):
+            forward(c, &theta, observation + t * c.inputs, a + t * pitch, c.layers - 1)
+            backward(c, theta, a + t * pitch, delta + t * pitch)
+        for k in range(c.layers):
+            layer = &c.layer[0] + k
+            add_outer_products(delta + layer.target, layer.outputs, a + layer.source, layer.inputs,
+                               steps, pitch, sums + layer.weights)
+
+
+cdef inline void backward(const Constants* c, Parameters theta, const lanes* a,
+                          lanes* delta) noexcept nogil:
+    cdef const Layer* layer
+    cdef Py_ssize_t k
+    for k in range(c.layers - 1, 0, -1):
+        layer = &c.layer[0] + k
+        multiply(theta, Matrix(layer.weights, layer.inputs - 1, layer.outputs, 1, layer.inputs),
+                 delta + layer.target, delta + layer.source, False)
+        through_tanh(a + layer.source, delta + layer.source, layer.inputs - 1)
+
+
+cdef inline void through_tanh(const lanes* a, lanes* delta, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        delta[i] = delta[i] * (1.0 - a[i] * a[i])
+
+
+cdef api void slope(void* constants, const pg_agent* agent, const double* direction,
+                    double* out) noexcept nogil:
+    """Carry the change of θ forward through the layers, and meet the noise at the head."""
+    cdef const Constants* c = <Constants*>constants
+    cdef lanes* a = <lanes*>agent.scratch
+    cdef lanes* change = a + c.activations
+    cdef lanes total, precision
+    cdef const Layer* layer
+    cdef Py_ssize_t v, k, j
+    cdef Parameters theta
+    cdef rows noise
+
+    for v in range(vectors(agent.count)):
+        theta, noise, total = parameters_of(agent, v), rows(agent.noise, agent.stride, v), 0.0
+        forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers - 1)
+        for k in range(c.layers):
+            layer = &c.layer[0] + k
+            multiply(Parameters(direction, True, 0, 0), matrix(layer, layer.inputs),
+                     a + layer.source, change + layer.target, False)
+            if k > 0:
+                through_tanh(a + layer.source, change + layer.source, layer.inputs - 1)
+                multiply(theta, matrix(layer, layer.inputs - 1), change + layer.source,
+                         change + layer.target, True)
+        for j in range(c.outputs):
+            precision = precision_of(spread_of(c), theta, j)
+            total = total + noise[j] * precision * change[c.activations - c.outputs + j]
+            if c.learned_sigma >= 0:
+                total = total + direction[c.learned_sigma + j] * log_sigma_score(noise[j], precision)
+        rows(out, 0, v)[0] = total

@@ -1,0 +1,91 @@
+# The work on a block between the calls to its policy and environment, and the way back in time.
+
+from libc.math cimport isfinite
+
+from block cimport Block, Phase, exchange, turn_to
+from credit cimport Credit, begin_credit, weigh
+from lanes cimport across, lane_flags, lanes, less, minimum, row, rows, vectors, where
+from pgcore_api cimport PG_STRETCH
+
+
+cdef inline lane_flags alive(const Block* b, Py_ssize_t step, Py_ssize_t v) noexcept nogil:
+    return less(<double>step, row(b.length, 0, 0)[v])
+
+
+cdef inline void observe(Block* b) noexcept nogil:
+    """Show the policy the states, and zeros where episodes have ended."""
+    cdef Py_ssize_t v, i
+    cdef rows state, observation
+    cdef lane_flags on
+    for v in range(vectors(b.world.count)):
+        state, on = rows(b.world.state, b.stride, v), alive(b, b.world.step, v)
+        observation = rows(b.agent.observation, b.stride, v)
+        for i in range(b.policy.inputs):
+            observation[i] = where(on, state[i], 0.0)
+
+
+cdef inline Py_ssize_t end_episodes(Block* b) noexcept nogil:
+    """Set the lengths of the episodes that just ended, and return how many go on."""
+    cdef lanes live = 0.0, steps = <double>b.steps
+    cdef lanes* length = <lanes*>b.length
+    cdef lanes* ended = <lanes*>b.world.ended
+    cdef Py_ssize_t v
+    for v in range(vectors(b.world.count)):
+        ended[v] = where(alive(b, b.world.step, v), ended[v], 1.0)
+        length[v] = where(less(0.0, ended[v]), minimum(length[v], steps), length[v])
+        live = live + where(less(steps, length[v]), 1.0, 0.0)
+    return <Py_ssize_t>across(live)
+
+
+cdef inline bint collect_rewards(Block* b, double discount) noexcept nogil:
+    """Discount the step's rewards and add them to the returns. Return whether all is finite."""
+    cdef lanes poison = 0.0, own
+    cdef lanes* reward = <lanes*>b.world.reward
+    cdef lanes* returns = <lanes*>b.returns
+    cdef Py_ssize_t v, i
+    for v in range(vectors(b.world.count)):
+        reward[v] = where(alive(b, b.world.step, v), discount * reward[v], 0.0)
+        returns[v] = returns[v] + reward[v]
+        own = 0.0 * returns[v]
+        # Clipping or a comparison in the environment could hide a NaN action from the reward.
+        for i in range(b.environment.actions):
+            own = own + 0.0 * row(b.world.action, b.stride, i)[v]
+        poison = poison + where(alive(b, b.world.step, v), own, 0.0)
+    return across(poison) == 0
+
+
+cdef inline Py_ssize_t first_not_finite(const Block* b) noexcept nogil:
+    cdef Py_ssize_t first = b.size, slot, i
+    cdef bint finite
+    for slot in range(b.world.count):
+        finite = isfinite(b.returns[slot])
+        for i in range(b.environment.actions):
+            finite = finite and isfinite(b.world.action[i * b.stride + slot])
+        if not finite and b.world.step < b.length[slot]:
+            first = min(first, <Py_ssize_t>b.identity[slot])
+    return first
+
+
+cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nogil:
+    """Fill `terms`, and return them and the returns to the slots that the rollouts started in."""
+    cdef const double* terms_end = b.terms + b.scored * b.policy.parameters * b.stride
+    cdef Py_ssize_t start, end = b.steps, t, v
+    cdef int p, last_swap = b.swaps
+    cdef lanes* weight
+    cdef Phase phase
+
+    begin_credit(credit, b.credit, b.returns, b.size, group)
+    for p in range(b.phases - 1, -1, -1):
+        phase = b.phase[p]
+        exchange(b, phase.first_swap, last_swap, b.theta, terms_end)
+        b.agent.count, last_swap = phase.count, phase.first_swap
+        while b.scored and end > phase.first_step:
+            start = max(end - PG_STRETCH, phase.first_step)
+            for t in range(end - 1, start - 1, -1):
+                weight = row(b.rewards, b.stride, t)
+                weigh(credit, b.credit, <double*>weight, phase.count, group)
+                for v in range(vectors(phase.count) if b.environment.terminates else 0):
+                    weight[v] = where(alive(b, t, v), weight[v], 0.0)
+            turn_to(b, start)
+            b.policy.score(b.policy.constants, &b.agent, end - start, b.world.reward, b.terms)
+            end = start

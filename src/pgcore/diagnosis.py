@@ -1,0 +1,131 @@
+"""How far estimators are from a reference, against the number of rollouts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as check
+from ._checks import Array, Indices
+from ._plotting import legend, new_figure
+from ._seeds import Keys, Seed, draw_keys
+from ._text import align
+from ._threads import count_workers
+from .closed_forms import exact
+from .estimators import Estimator
+from .task import Task
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Each dict maps an estimator's name to a number for each entry of `rollouts`."""
+
+    rollouts: Indices
+    repeats: int
+    bias: dict[str, Array]
+    """‖mean estimate − reference‖ / ‖reference‖."""
+    variance: dict[str, Array]
+    """The mean of ‖estimate − mean estimate‖² / ‖reference‖²."""
+    angle: dict[str, Array]
+    """The mean angle between an estimate and the reference, in degrees."""
+
+    @property
+    def chance_bias(self) -> dict[str, Array]:
+        """The `bias` that an unbiased estimator would typically show in so few repeats."""
+        return {name: np.sqrt(variance / self.repeats) for name, variance in self.variance.items()}
+
+    def plot(self) -> Figure:
+        figure = new_figure((11, 3.8))
+        bias, variance, angle = axes = figure.subplots(1, 3)
+        lines = []
+        for name, chance in self.chance_bias.items():
+            lines += variance.plot(self.rollouts, self.variance[name], "o-", label=name)
+            style = {"color": lines[-1].get_color()}
+            bias.plot(self.rollouts, self.bias[name], "o-", **style)
+            bias.plot(self.rollouts, chance, ":", **style)
+            angle.plot(self.rollouts, self.angle[name], "o-", **style)
+        bias.set(title="Relative bias (dotted: by chance)", yscale="log")
+        variance.set(title="Relative variance", yscale="log")
+        angle.set(title="Angle to the reference, degrees", ylim=(0, None))
+        for ax in axes:
+            ax.set(xlabel="Rollouts", xscale="log")
+            ax.grid(alpha=0.3)
+        legend(angle, lines)
+        return figure
+
+    def __repr__(self) -> str:
+        table = [["Estimator", "Rollouts", "Bias", "By chance", "Variance", "Angle"]]
+        for name, chance in self.chance_bias.items():
+            rows = zip(self.bias[name], chance, self.variance[name], self.angle[name], strict=True)
+            for n, row in zip(self.rollouts, rows, strict=True):
+                table.append([name, f"{n:,}", *(f"{number:.3g}" for number in row)])
+        return align(table)
+
+
+def diagnose(
+    task: Task,
+    theta: ArrayLike,
+    estimators: Mapping[str, Estimator],
+    *,
+    rollouts: Sequence[int] = (10, 30, 100, 300, 1000),
+    repeats: int = 100,
+    reference: ArrayLike | None = None,
+    rng: Seed = None,
+    workers: int | None = None,
+) -> Diagnosis:
+    """Repeat each estimator at each number of `rollouts`, and compare it with `reference`.
+
+    By default the reference is the task's exact gradient, or for a natural-gradient method its
+    exact natural gradient.
+    """
+    check.instance("task", task, Task, "a Task")
+    check.named("estimators", estimators, "an estimator")
+    theta, threads = check.parameters(theta, task.n_parameters), count_workers(workers)
+    keys = draw_keys(rng, check.integer("repeats", repeats, 2, check.MAX_TRIALS))
+    check.fits("The estimates of these repeats", 24 * len(keys) * len(theta))
+    sizes = np.atleast_1d(rollouts).tolist()
+    for estimator in estimators.values():
+        check.instance("an estimator", estimator, Estimator, "one such as Reinforce()")
+    sized = {name: [replace(e, rollouts=n) for n in sizes] for name, e in estimators.items()}
+    if reference is None:
+        truth = exact(task, theta)
+        targets = [truth.gradient, truth.natural_gradient]
+    else:
+        targets = [check.shaped("reference", reference, theta.shape)] * 2
+    if not targets[0].any():
+        raise ValueError("reference must not be zero, since errors are relative to it.")
+
+    diagnosis = Diagnosis(np.array(sizes), len(keys), {}, {}, {})
+    for name, series in sized.items():
+        errors = [
+            _errors(_repeat(estimator, task, theta, keys, threads), targets[estimator.natural])
+            for estimator in series
+        ]
+        columns = np.reshape(errors, (-1, 3)).T
+        diagnosis.bias[name], diagnosis.variance[name], diagnosis.angle[name] = columns
+    return diagnosis
+
+
+def _repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, workers: int) -> Array:
+    size, gradients = estimator._together(task), []
+    for part in np.split(keys, range(size, len(keys), size)):
+        estimates = estimator._estimate_each(task, np.tile(theta, (len(part), 1)), part, workers)
+        gradients += [estimate.gradient for estimate in estimates]
+    return np.array(gradients)
+
+
+def _errors(gradients: Array, reference: Array) -> tuple[float, float, float]:
+    size, lengths = np.linalg.norm(reference), np.linalg.norm(gradients, axis=1)
+    cosines = gradients @ reference / (size * np.where(lengths > 0, lengths, np.inf))
+    return (
+        float(np.linalg.norm(gradients.mean(axis=0) - reference) / size),
+        float(gradients.var(axis=0, ddof=1).sum() / size**2),
+        float(np.degrees(np.arccos(np.clip(cosines, -1, 1))).mean()),
+    )

@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._constants import Constants
+from .base import Environment
+
+MAX_SIZE = 10_000
+
+
+class _Bandit(Environment):
+    noise: float
+
+    kernel = "bandit"
+    states, terminates = 1, True
+
+    @property
+    def stochastic(self) -> bool:
+        return bool(self.noise > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianBandit(_Bandit):
+    """One step with the reward −‖a − target‖², plus normal noise. The state is always 1."""
+
+    target: ArrayLike = 1.0
+    noise: float = 0.0
+
+    @property
+    def actions(self) -> int:
+        return np.size(self.target)
+
+    def constants(self) -> Constants:
+        target = vars(self)["target"] = check.vector("target", self.target, MAX_SIZE)
+        return [len(target), False, check.non_negative("noise", self.noise), target]
+
+
+@dataclass(frozen=True, eq=False)
+class MultiArmedBandit(_Bandit):
+    """One step whose reward is the chosen arm's mean, plus normal noise. The state is always 1."""
+
+    means: ArrayLike
+    noise: float = 1.0
+
+    @property
+    def choices(self) -> int:
+        return np.size(self.means)
+
+    def constants(self) -> Constants:
+        means = vars(self)["means"] = check.vector("means", self.means, MAX_SIZE)
+        return [len(means), True, check.non_negative("noise", self.noise), means]

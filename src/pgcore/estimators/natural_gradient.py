@@ -1,0 +1,116 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+import scipy.linalg
+
+from .. import _checks as check
+from .._checks import Array
+from .._simulation import DivergenceError
+from .._store import Store
+from ..task import Task
+from .base import Estimator
+from .baselines import ValueBaseline
+from .estimate import Estimate
+from .likelihood_ratio import PolicyGradientTheorem
+from .summaries import Average
+
+MOST_SOLVED_DIRECTLY = 300
+ERROR_GROUPS = 32
+
+
+@dataclass(frozen=True)
+class NaturalGradient(Estimator):
+    """(F + `damping` I)⁻¹∇J, with ∇J from the policy gradient theorem and F = mean Σ_t ψ_t ψ_tᵀ.
+
+    The solver is "direct", or "cg" for at most `iterations` of conjugate gradients, which never
+    form F. "auto" solves directly up to 300 parameters.
+    """
+
+    baseline: Literal["mean"] | ValueBaseline | None = "mean"
+    _: KW_ONLY
+    damping: float = 0.0
+    solver: Literal["auto", "direct", "cg"] = "auto"
+    iterations: int = 10
+
+    natural = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if PolicyGradientTheorem(baseline=self.baseline).baseline == "optimal":
+            raise ValueError("baseline must be 'mean', a ValueBaseline or None, got 'optimal'.")
+        if self.solver not in ("auto", "direct", "cg"):
+            raise ValueError(f"solver must be 'auto', 'direct' or 'cg', got {self.solver!r}.")
+        check.non_negative("damping", self.damping)
+        check.integer("iterations", self.iterations, 1, check.MAX_PARAMETERS)
+
+    def sampling(self, task: Task) -> None:
+        task.policy.check_score()
+
+    def _from_store(self, store: Store) -> Estimate:
+        weights = PolicyGradientTheorem(baseline=self.baseline)._weights(store)
+        plain = Average.of_pieces(store.each_columns(weights)).estimate()
+        small = self.solver == "auto" and store.d <= MOST_SOLVED_DIRECTLY
+        solve = self._directly if small or self.solver == "direct" else self._iteratively
+        return solve(store, weights, plain)
+
+    def _directly(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
+        check.fits("The Fisher matrix of this many parameters", 4 * 8 * store.d**2)
+        fisher = np.zeros((store.d, store.d))
+        for scores, _ in store.each_scores():
+            flat = scores.reshape(store.d, -1)
+            fisher += flat @ flat.T / store.n
+        inverse, rank = pseudo_inverse(fisher + self.damping * np.eye(store.d))
+        gradient = inverse @ plain.gradient
+        return Estimate(
+            gradient,
+            lambda: sandwich(store, inverse, weights - store.slopes(gradient), rank),
+            store.n,
+            plain.mean_return,
+            rank,
+            max(0.0, float(gradient @ fisher @ gradient)) ** 0.5,
+        )
+
+    def _iteratively(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        def times_fisher(v: Array) -> Array:
+            return store.mean_term(store.slopes(v)) + self.damping * v
+
+        def solve(b: Array) -> Array:
+            fisher = LinearOperator((store.d, store.d), times_fisher, dtype=np.float64)
+            return np.asarray(cg(fisher, b, rtol=1e-8, maxiter=self.iterations)[0])
+
+        def standard_error() -> Array:
+            # A solve for each episode would cost too much, so groups stand in for them.
+            groups, (rows, episodes, _) = min(store.n, ERROR_GROUPS), store.index
+            if groups == 1:
+                return np.full(store.d, np.inf)
+            residuals, pulls = (weights - store.slopes(gradient))[rows], []
+            for group in range(groups):
+                own = np.zeros_like(weights)
+                own[rows] = residuals * (episodes % groups == group)
+                pulls.append(store.mean_term(own))
+            spread = [solve(pull) for pull in pulls - np.mean(pulls, axis=0)]
+            return np.asarray(np.linalg.norm(spread, axis=0) * np.sqrt(groups / (groups - 1)))
+
+        def fisher_norm() -> float:
+            return float(scipy.linalg.norm(store.slopes(gradient)) / store.n**0.5)
+
+        gradient = solve(plain.gradient)
+        return Estimate(gradient, standard_error, store.n, plain.mean_return, None, fisher_norm)
+
+
+def pseudo_inverse(fisher: Array) -> tuple[Array, int]:
+    if not check.all_finite(fisher):
+        raise DivergenceError("the scores are too large to square.")
+    inverse, rank = scipy.linalg.pinv(fisher, rtol=1e-13, return_rank=True)
+    return np.asarray(inverse), int(rank)
+
+
+def sandwich(store: Store, inverse: Array, residuals: Array, rank: int) -> Array:
+    """The standard error of the w that solves mean Σ_t ψ_t residual_t(w) = 0."""
+    if store.lengths.sum() <= rank + 1:
+        return np.full(store.d, np.inf)
+    pulls = (np.vstack([inverse @ c[:-1], c[-1]]) for c in store.each_columns(residuals))
+    return Average.of_pieces(pulls).standard_error()

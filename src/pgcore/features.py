@@ -1,0 +1,185 @@
+"""Features Φ(x) of a state, for linear policies, networks and critics."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as check
+from ._checks import Array
+from ._kernels.tables import PolicyTable
+from ._layers import network_table, run_policy
+
+__all__ = ["Fourier", "OneHot", "Polynomial", "RadialBasis", "Raw", "Scaled"]
+
+MAX_FEATURES = 10**5
+
+
+class Features(ABC):
+    kind: ClassVar[int]  # as in features.pxd
+
+    def __post_init__(self) -> None:
+        for name in vars(self).keys() & {"low", "high", "centres", "width"}:
+            vars(self)[name] = check.finite_array(name, vars(self)[name]).copy()
+
+    @abstractmethod
+    def count(self, inputs: int) -> int:
+        """How many features states of this size have. Raises ValueError if they do not fit."""
+
+    @abstractmethod
+    def numbers(self, inputs: int) -> Array:
+        """What the kernel reads."""
+
+    def size(self, inputs: int) -> int:
+        return check.integer("the number of features", self.count(inputs), 1, MAX_FEATURES)
+
+    def __call__(self, states: ArrayLike) -> Array:
+        """(..., K), for `states` of shape (..., inputs)."""
+        states = np.atleast_1d(check.finite_array("states", states))
+        size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
+        features, _ = run_policy(_table(self, rows.shape[1]), np.empty(0), rows, size, None)
+        if not check.all_finite(features):
+            raise ValueError(f"states must lie in the domain of {self!r}.")
+        return features.reshape(*states.shape[:-1], size)
+
+
+@lru_cache(maxsize=16)
+def _table(features: Features, inputs: int) -> PolicyTable:
+    return network_table(inputs, features, [], np.zeros(features.size(inputs)))
+
+
+@dataclass(frozen=True)
+class Raw(Features):
+    """The state itself."""
+
+    kind = 0
+
+    def count(self, inputs: int) -> int:
+        return inputs
+
+    def numbers(self, inputs: int) -> Array:
+        return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Features):
+    """The state, mapped linearly so that `low` becomes −1 and `high` becomes 1."""
+
+    low: ArrayLike
+    high: ArrayLike
+
+    kind = 1
+
+    def count(self, inputs: int) -> int:
+        return len(_box(self.low, self.high, inputs)[0])
+
+    def numbers(self, inputs: int) -> Array:
+        low, span = _box(self.low, self.high, inputs)
+        return np.column_stack([2 / span, -1 - 2 * low / span])
+
+
+@dataclass(frozen=True)
+class Polynomial(Features):
+    """Every product of at most `degree` inputs: 1, x₀, x₁, …, x₀², x₀x₁, …"""
+
+    degree: int
+
+    kind = 2
+
+    def __post_init__(self) -> None:
+        vars(self)["degree"] = check.integer("degree", self.degree, 0, 100)
+
+    def count(self, inputs: int) -> int:
+        return math.comb(inputs + self.degree, self.degree)
+
+    def numbers(self, inputs: int) -> Array:
+        places: dict[tuple[int, ...], int] = {(): 0}
+        recipes = [(0, 0)]
+        for degree in range(1, self.degree + 1):
+            for factors in itertools.combinations_with_replacement(range(inputs), degree):
+                places[factors] = len(places)
+                recipes.append((places[factors[:-1]], factors[-1]))
+        return np.array(recipes, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis(Features):
+    """exp(−½ ‖(x − c) / width‖²) for each row c of `centres`. `width` may differ by input."""
+
+    centres: ArrayLike
+    width: ArrayLike
+
+    kind = 3
+
+    def count(self, inputs: int) -> int:
+        return len(self.numbers(inputs)) - 1
+
+    def numbers(self, inputs: int) -> Array:
+        centres = check.finite_array("centres", self.centres)
+        centres = centres[:, None] if centres.ndim == 1 == inputs else centres
+        if centres.ndim != 2 or centres.shape[1] != inputs:
+            raise ValueError(f"centres must have shape (K, {inputs}), got {centres.shape}.")
+        width = check.shaped("width", self.width, (inputs,))
+        if width.min() <= 0:
+            raise ValueError(f"width must be positive, got {width}.")
+        return np.vstack([1 / width, centres])
+
+
+@dataclass(frozen=True, eq=False)
+class Fourier(Features):
+    """cos(π c·u) for every c in {0, …, order}ⁿ, where u runs from 0 at `low` to 1 at `high`."""
+
+    order: int
+    low: ArrayLike
+    high: ArrayLike
+
+    kind = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["order"] = check.integer("order", self.order, 0, MAX_FEATURES)
+
+    def count(self, inputs: int) -> int:
+        return math.prod([self.order + 1] * len(_box(self.low, self.high, inputs)[0]))
+
+    def numbers(self, inputs: int) -> Array:
+        low, span = _box(self.low, self.high, inputs)
+        orders = np.array(list(itertools.product(range(self.order + 1), repeat=inputs)))
+        frequencies = np.pi * orders / span
+        return np.column_stack([frequencies, -frequencies @ low])
+
+
+@dataclass(frozen=True)
+class OneHot(Features):
+    """1 for the present state and 0 for the others, where input i is an integer below `sizes[i]`.
+
+    States are numbered as by `numpy.ravel_multi_index`.
+    """
+
+    sizes: int | Sequence[int]
+
+    kind = 5
+
+    def __post_init__(self) -> None:
+        sizes = np.atleast_1d(self.sizes).tolist()
+        vars(self)["sizes"] = tuple(check.integer("sizes", n, 1, MAX_FEATURES) for n in sizes)
+
+    def count(self, inputs: int) -> int:
+        return math.prod(int(size) for size in self.numbers(inputs))
+
+    def numbers(self, inputs: int) -> Array:
+        return check.shaped("sizes", self.sizes, (inputs,))
+
+
+def _box(low: ArrayLike, high: ArrayLike, inputs: int) -> tuple[Array, Array]:
+    start = check.shaped("low", low, (inputs,))
+    span = check.shaped("high", high, (inputs,)) - start
+    if span.min() <= 0:
+        raise ValueError(f"high must exceed low, got {start + span} and {start}.")
+    return start, span

@@ -1,0 +1,173 @@
+"""Policies that map the features of a state through zero or more hidden layers."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Array
+from .._kernels.tables import PolicyTable
+from .._layers import network_table, run_policy
+from .._seeds import Seed, draw_keys, one_key
+from ..environments import Environment
+from ..features import MAX_FEATURES, Features, Raw
+from .base import Policy
+
+MAX_LAYERS = 32
+
+
+@dataclass(frozen=True)
+class Network(Policy):
+    inputs: int
+    outputs: int
+    _: KW_ONLY
+    features: Features = field(default_factory=Raw)
+
+    bias: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        check.instance("features", self.features, Features, "one of pgcore.features")
+        inputs = check.integer("inputs", self.inputs, 1, MAX_FEATURES)
+        outputs = check.integer("outputs", self.outputs, 1, MAX_FEATURES)
+        hidden = np.atleast_1d(getattr(self, "hidden", ())).tolist()
+        check.integer("the number of hidden layers", len(hidden), 0, MAX_LAYERS)
+        widths = [*(check.integer("hidden", n, 1, MAX_FEATURES) for n in hidden), outputs]
+        sources = [self.features.size(inputs), *widths[:-1]]
+        self._shapes: list[tuple[int, int]]
+        self._table: PolicyTable
+        shapes = [(n, source + self.bias) for n, source in zip(widths, sources, strict=True)]
+        vars(self).update(inputs=inputs, outputs=outputs, hidden=tuple(hidden), _shapes=shapes)
+        self._check_shared_fields()
+        vars(self)["_table"] = network_table(
+            inputs, self.features, widths, self._initial_sigmas(),
+            bias=self.bias, softmax=self.discrete, learned_sigma=self._learned_sigma(),
+        )  # fmt: skip
+
+    @property
+    def n_features(self) -> int:
+        return self._shapes[0][1] - self.bias
+
+    @property
+    def n_weights(self) -> int:
+        return sum(outputs * inputs for outputs, inputs in self._shapes)
+
+    def layers(self, theta: ArrayLike) -> list[Array]:
+        """Each layer's matrix, (outputs, inputs). A network's have their biases as a last column."""
+        weights = check.parameters(theta, self.n_parameters)
+        parts = np.split(weights, np.cumsum([outputs * inputs for outputs, inputs in self._shapes]))
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=False)]
+
+    def initial_theta(self, rng: Seed = None) -> Array:
+        """Hidden layers keep their input's scale; the last is zero, so no action is favoured."""
+        theta, generator = super().initial_theta(), np.random.default_rng(draw_keys(rng, 1))
+        for layer in self.layers(theta)[:-1]:
+            layer[:] = generator.standard_normal(layer.shape) / np.sqrt(layer.shape[1])
+        return theta
+
+    def act(
+        self, theta: ArrayLike, states: ArrayLike, *, explore: bool = False, rng: Seed = None
+    ) -> Any:
+        """The action for a state (inputs,), or for each of (..., inputs).
+
+        It is the mean or the most likely action, unless `explore` asks for a sample.
+        """
+        actions, _ = self._run(theta, states, int(one_key(rng)[0]) if explore else None)
+        return actions[..., 0].astype(np.int64)[()] if self.discrete else actions
+
+    def noise(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Array:
+        """Each action minus its mean, (..., outputs). A discrete action counts as one-hot."""
+        if not self.discrete:
+            means = self.act(theta, states)
+            return np.asarray(check.shaped("actions", actions, means.shape) - means)
+        probabilities = self._probabilities(theta, states)
+        return self._one_hot(actions, probabilities.shape[:-1]) - probabilities
+
+    def log_probability(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Any:
+        """log π(a | s) for each state and action."""
+        if self.discrete:
+            probabilities = self._probabilities(theta, states)
+            chosen = self._one_hot(actions, probabilities.shape[:-1])
+            return np.log((chosen * probabilities).sum(axis=-1))
+        self.check_score()
+        noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
+        return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)
+
+    def table(self, environment: Environment, horizon: int) -> PolicyTable:
+        return self._table
+
+    def as_network(self, environment: Environment, horizon: int) -> tuple[Self, None]:
+        return self, None
+
+    def check_fit(self, environment: Environment) -> None:
+        super().check_fit(environment)
+        if self.inputs != environment.observed:
+            raise ValueError(
+                f"inputs must be {environment.observed} to match what "
+                f"{type(environment).__name__} shows of its state, got {self.inputs}."
+            )
+
+    def _run(self, theta: ArrayLike, states: ArrayLike, key: int | None) -> tuple[Array, Array]:
+        theta = check.parameters(theta, self.n_parameters)
+        states = check.last_axis("states", np.atleast_1d(states), self.inputs)
+        rows, shape = states.reshape(-1, self.inputs), (*states.shape[:-1], self.outputs)
+        actions, noise = run_policy(self._table, theta, rows, self.outputs, key)
+        if not check.all_finite(actions[:, :1] if self.discrete else actions):
+            raise ValueError(f"states must give finite actions through {self.features!r}.")
+        return actions.reshape(shape), noise.reshape(shape)
+
+    def _probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
+        actions, noise = self._run(theta, states, None)
+        return np.asarray((actions[..., :1] == np.arange(self.outputs)) - noise)
+
+    def _one_hot(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:
+        chosen = check.shaped("actions", actions, shape)[..., None] == np.arange(self.outputs)
+        if not chosen.any(axis=-1).all():
+            raise ValueError(f"actions must be integers from 0 to {self.outputs - 1}.")
+        return np.asarray(chosen, dtype=np.float64)
+
+
+class _Softmax(Network):
+    discrete = True
+
+    def probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
+        """Of each action, (..., outputs), for `states` of shape (..., inputs)."""
+        return self._probabilities(theta, states)
+
+
+@dataclass(frozen=True)
+class LinearGaussian(Network):
+    """a ~ N(W Φ(x), σ²), with θ = W.ravel(). `sigma` is one number, or one for each action."""
+
+    sigma: ArrayLike = 0.5
+    learn_sigma: bool = field(default=False, kw_only=True)
+
+    bias = False
+
+
+class LinearSoftmax(_Softmax):
+    """One of `outputs` actions, with probabilities softmax(W Φ(x)) and θ = W.ravel()."""
+
+    bias = False
+
+
+@dataclass(frozen=True)
+class MLPGaussian(Network):
+    """a ~ N(f(Φ(x)), σ²), where f is a network of tanh layers with `hidden` units."""
+
+    hidden: int | Sequence[int] = (32,)
+    sigma: ArrayLike = 0.5
+    learn_sigma: bool = field(default=False, kw_only=True)
+
+    bias = True
+
+
+@dataclass(frozen=True)
+class MLPSoftmax(_Softmax):
+    """One of `outputs` actions, from a softmax after tanh layers with `hidden` units."""
+
+    hidden: int | Sequence[int] = (32,)
+
+    bias = True
