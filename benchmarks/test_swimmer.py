@@ -25,7 +25,7 @@ def test_gradient(measure, links, rollouts, library):
     job = f"{links} links, {rollouts:,} rollouts"
     if library == "pgcore":
         estimator = pg.PolicyGradientTheorem(rollouts)
-        measure(job, library, lambda: estimator.estimate(task, theta, rng=1))
+        measure(job, library, lambda: estimator.estimate(task, theta, rng=1).standard_error)
         return
     peer, model, few = PEERS[library], swimmer_numpy.Model(links), min(rollouts, 96)
     noise = np.ascontiguousarray(task.rollout(theta, few, rng=1).noise.transpose(1, 2, 0))
@@ -43,7 +43,8 @@ def test_other_estimators(measure, links, rollouts, name):
     kinds = {"Reinforce": pg.Reinforce, "eNAC": pg.EpisodicNAC, "FD": pg.FiniteDifferences}
     (task, theta), estimator = problem(links), kinds.get(name, pg.PolicyGradientTheorem)(rollouts)
     job = f"estimators, {links} links, {rollouts:,} rollouts"
-    assert measure(job, name, lambda: estimator.estimate(task, theta, rng=1)).episodes == rollouts
+    errors = measure(job, name, lambda: estimator.estimate(task, theta, rng=1).standard_error)
+    assert np.isfinite(errors).all()
 
 
 @pytest.mark.benchmark(min_rounds=2)

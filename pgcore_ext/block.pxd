@@ -13,6 +13,7 @@ from pgcore_api cimport pg_agent, pg_environment, pg_policy, pg_world
 cdef enum:
     ALIGNMENT = 16  # a multiple of 64 bytes and of every build's LANES
     MAX_SLOTS = 384
+    FEW_PARAMETERS = 256  # with more, the terms of a whole block outgrow the cache
 
 cdef struct Swap:
     int live, ended
@@ -43,6 +44,7 @@ cdef struct Block:
     double* rewards
     double* noises
     double* observations
+    double* traces
     int phases, swaps
     Phase phase[MAX_SLOTS]
     Swap swap[MAX_SLOTS]
@@ -68,7 +70,8 @@ cdef inline Py_ssize_t lay_out(Block* b, Py_ssize_t size, double* memory) noexce
     b.world.scratch = take(b, memory, &used, b.environment.states)
     b.rewards = take(b, memory, &used, kept)
     b.noises = take(b, memory, &used, kept * b.policy.noises)
-    b.observations = take(b, memory, &used, kept * b.policy.inputs)
+    b.observations = take(b, memory, &used, (1 if b.policy.traces else kept) * b.policy.inputs)
+    b.traces = take(b, memory, &used, b.scored * kept * b.policy.traces)
     b.agent.scratch = take(b, memory, &used, (b.policy.scratch + b.stride - 1) // b.stride)
     return used
 
@@ -98,7 +101,8 @@ cdef inline void turn_to(Block* b, Py_ssize_t step) noexcept nogil:
     b.world.step = b.agent.step = step
     b.world.reward = b.rewards + offset
     b.agent.noise = b.noises + offset * b.policy.noises
-    b.agent.observation = b.observations + offset * b.policy.inputs
+    b.agent.observation = b.observations + (0 if b.policy.traces else offset) * b.policy.inputs
+    b.agent.trace = b.traces + offset * b.policy.traces if b.scored and b.policy.traces else NULL
 
 
 cdef inline void begin_phase(Block* b, Py_ssize_t count) noexcept nogil:

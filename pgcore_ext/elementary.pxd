@@ -3,7 +3,7 @@
 
 from libc.math cimport M_1_PI, M_LN2, M_LOG2E, M_SQRT1_2
 
-from lanes cimport from_bits, lane_bits, lanes, less, multiply_add, to_bits, where
+from lanes cimport clip, from_bits, lane_bits, lanes, multiply_add, to_bits
 
 
 cdef inline double shift() noexcept nogil:
@@ -50,7 +50,7 @@ cdef inline lanes logarithm(lanes x) noexcept nogil:
 
 cdef inline lanes exponential(lanes x) noexcept nogil:
     """As 2ᵏ eʳ with |r| ≤ ½ ln 2. It saturates beyond ±700, and passes NaN on."""
-    x = where(less(x, -700.0), -700.0, where(less(700.0, x), 700.0, x))
+    x = clip(x, 700)
     cdef lanes shifted = multiply_add(x, M_LOG2E, shift() + 1023)
     cdef lanes r = x - (shifted - (shift() + 1023)) * M_LN2
     cdef lanes z = r * r, even, odd  # two short chains finish sooner than one long one
@@ -61,5 +61,26 @@ cdef inline lanes exponential(lanes x) noexcept nogil:
     return (1.0 + r + z * multiply_add(r, odd, even)) * from_bits(to_bits(shifted) << 52)
 
 
-cdef inline lanes hyperbolic_tangent(lanes x) noexcept nogil:
-    return 1.0 - 2.0 / (exponential(x + x) + 1.0)
+cdef inline void hyperbolic_tangents(lanes* x, Py_ssize_t n) noexcept nogil:
+    """In place. Division is the slowest part, so two share one."""
+    cdef lanes a, b, a_over, b_over, scale
+    cdef Py_ssize_t i
+    for i in range(n // 2):
+        tanh_as_fraction(x[2 * i], &a, &a_over)
+        tanh_as_fraction(x[2 * i + 1], &b, &b_over)
+        scale = 1.0 / (a_over * b_over)
+        x[2 * i], x[2 * i + 1] = (a * b_over) * scale, (b * a_over) * scale
+    if n % 2:
+        tanh_as_fraction(x[n - 1], &a, &a_over)
+        x[n - 1] = a / a_over
+
+
+cdef inline void tanh_as_fraction(lanes x, lanes* numerator, lanes* denominator) noexcept nogil:
+    """From e²ˣ = 2ᵏ e²ʳ, with the Padé approximant e²ʳ = up / down for |r| ≤ ¼ ln 2."""
+    x = clip(x, 20)
+    cdef lanes shifted = multiply_add(x, 2 * M_LOG2E, shift() + 1023)
+    cdef lanes r = x - (shifted - (shift() + 1023)) * (M_LN2 / 2)
+    cdef lanes z = r * r, power = from_bits(to_bits(shifted) << 52)
+    cdef lanes even = 945.0 + z * (420.0 + z * 15.0), odd = 945.0 + z * (105.0 + z)
+    cdef lanes up = even + r * odd, down = even - r * odd
+    numerator[0], denominator[0] = power * up - down, power * up + down

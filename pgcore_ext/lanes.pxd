@@ -41,7 +41,8 @@ cdef inline lanes* row(const double* buffer, Py_ssize_t stride, Py_ssize_t index
 
 
 cdef inline lanes clip(lanes x, double limit) noexcept nogil:
-    return maximum(minimum(x, limit), -limit)
+    """NaN stays NaN, since x86 returns the second operand when they are unordered."""
+    return maximum(-limit, minimum(limit, x))
 
 
 cdef inline double* allocate(Py_ssize_t doubles) except NULL:

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from block cimport Block, clear, compact, lay_out, turn_to
+from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit
 from lanes cimport allocate, centre, sum_of_squares
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
@@ -20,9 +20,6 @@ import numpy as np
 
 cdef enum:
     GROUP = 48  # rollouts that step together and share a baseline
-    # Compaction does better with more to choose from, as long as their terms fit in the cache.
-    WIDE_GROUP = 192
-    MOST_PARAMETERS_IN_WIDE_GROUP = 256
 
 cdef enum Outcome:
     FINISHED
@@ -77,8 +74,9 @@ cdef class Simulation:
         """Cut the rollouts into spans of whole batches, and long spans into several blocks."""
         cdef Block b
         cdef bint terminates = self.environment.terminates
-        cdef bint small = self.policy.parameters <= MOST_PARAMETERS_IN_WIDE_GROUP
-        self.group = WIDE_GROUP if terminates and small else GROUP
+        self.group = GROUP
+        if terminates:  # compaction does better with more to choose from, as the cache allows
+            self.group *= 4 if self.policy.parameters <= FEW_PARAMETERS else 2
         self.span = self.rollouts
         if not (self.baseline and terminates):  # or compaction would mix the baselines' groups
             self.span = min(self.total, self.span * max(1, self.group // self.rollouts))

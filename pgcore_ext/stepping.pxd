@@ -2,10 +2,10 @@
 
 from libc.math cimport isfinite
 
-from block cimport Block, Phase, exchange, turn_to
+from block cimport FEW_PARAMETERS, Block, Phase, exchange, turn_to
 from credit cimport Credit, begin_credit, weigh
-from lanes cimport across, lane_flags, lanes, less, minimum, row, rows, vectors, where
-from pgcore_api cimport PG_STRETCH
+from lanes cimport LANES, across, lane_flags, lanes, less, minimum, row, rows, vectors, where
+from pgcore_api cimport PG_STRETCH, pg_agent
 
 
 cdef inline lane_flags alive(const Block* b, Py_ssize_t step, Py_ssize_t v) noexcept nogil:
@@ -69,6 +69,7 @@ cdef inline Py_ssize_t first_not_finite(const Block* b) noexcept nogil:
 cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nogil:
     """Fill `terms`, and return them and the returns to the slots that the rollouts started in."""
     cdef const double* terms_end = b.terms + b.scored * b.policy.parameters * b.stride
+    cdef bint few = b.policy.parameters <= FEW_PARAMETERS
     cdef Py_ssize_t start, end = b.steps, t, v
     cdef int p, last_swap = b.swaps
     cdef lanes* weight
@@ -78,14 +79,32 @@ cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nog
     for p in range(b.phases - 1, -1, -1):
         phase = b.phase[p]
         exchange(b, phase.first_swap, last_swap, b.theta, terms_end)
-        b.agent.count, last_swap = phase.count, phase.first_swap
+        last_swap = phase.first_swap
         while b.scored and end > phase.first_step:
-            start = max(end - PG_STRETCH, phase.first_step)
+            # Keep in the cache whichever is larger: the weights and noise, or one vector's terms.
+            start = max(end - PG_STRETCH, phase.first_step) if few else phase.first_step
             for t in range(end - 1, start - 1, -1):
                 weight = row(b.rewards, b.stride, t)
                 weigh(credit, b.credit, <double*>weight, phase.count, group)
                 for v in range(vectors(phase.count) if b.environment.terminates else 0):
                     weight[v] = where(alive(b, t, v), weight[v], 0.0)
-            turn_to(b, start)
-            b.policy.score(b.policy.constants, &b.agent, end - start, b.world.reward, b.terms)
+            for v in range(1 if few else vectors(phase.count)):
+                score(b, start, end, v * LANES, phase.count if few else LANES)
             end = start
+
+
+cdef inline void score(Block* b, Py_ssize_t start, Py_ssize_t end, Py_ssize_t slot,
+                       Py_ssize_t count) noexcept nogil:
+    """Add some steps of `count` rollouts, from `slot` on, to their terms."""
+    cdef pg_agent agent
+    cdef Py_ssize_t steps
+    while start < end:
+        turn_to(b, start)
+        agent, steps = b.agent, min(end - start, <Py_ssize_t>PG_STRETCH)
+        agent.count = count
+        agent.theta += 0 if b.shared else slot
+        agent.observation += slot
+        agent.noise += slot
+        agent.trace += slot * b.policy.traces
+        b.policy.score(b.policy.constants, &agent, steps, b.world.reward + slot, b.terms + slot)
+        start += steps

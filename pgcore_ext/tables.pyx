@@ -39,13 +39,13 @@ cdef class EnvironmentTable(Table):
 cdef class PolicyTable(Table):
     cdef pg_policy table
 
-    def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, memories,
-                  scratch):
+    def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, traces,
+                  memories, scratch):
         cdef pg_policy* table = &self.table
-        self.arguments = module, constants, parameters, inputs, noises, memories, scratch
+        self.arguments = module, constants, parameters, inputs, noises, traces, memories, scratch
         self.capsule = PyCapsule_New(table, "pg_policy", NULL)
         table.parameters, table.inputs, table.noises = parameters, inputs, noises
-        table.memories, table.scratch = memories, scratch
+        table.traces, table.memories, table.scratch = traces, memories, scratch
         table.constants = <char*>constants
         (<void**>&table.act)[0] = exported(module, "act")
         (<void**>&table.score)[0] = exported(module, "score")

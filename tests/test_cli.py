@@ -20,6 +20,19 @@ def test_compare_writes_the_curves_and_the_gait(tmp_path, capsys):
     assert "Episodic natural actor-critic" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", pg.tasks.__all__)
+def test_every_ready_task_has_a_study(tmp_path, name):
+    options = ["--task", name, "--trials=2", "--episodes=200", "--out", str(tmp_path)]
+    assert cli.main(["compare", *options]) == 0
+    assert "Policy gradient theorem,1,0," in (tmp_path / "curves.csv").read_text()
+
+
+@pytest.mark.parametrize("option", ["--links=4", "--sigma=1", "--animate"])
+def test_options_of_other_tasks_are_refused(tmp_path, capsys, option):
+    assert cli.main(["compare", "--task=catch", option, "--out", str(tmp_path)]) == 1
+    assert option[:7] in capsys.readouterr().err
+
+
 def test_info():
     text = subprocess.check_output([sys.executable, "-m", "pgcore", "info"], text=True)
     assert text.startswith(f"pgcore {pg.__version__}\nbuild: ")

@@ -149,8 +149,9 @@ def test_one_hot_refuses_other_states(state):
         features.OneHot([2, 3])(state)
 
 
-def test_a_state_outside_one_hot_stops_a_rollout():
-    policy = pg.LinearSoftmax(3, 3, features=features.OneHot([4, 5, 5]))
+@pytest.mark.parametrize("kind", [pg.LinearSoftmax, pg.MLPSoftmax])
+def test_a_state_outside_one_hot_stops_a_rollout(kind):
+    policy = kind(3, 3, features=features.OneHot([4, 5, 5]))
     with pytest.raises(pg.DivergenceError, match="at step 4"):
         pg.Task(pg.Catch(), policy, 9).evaluate(policy.initial_theta())
 

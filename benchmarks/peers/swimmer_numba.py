@@ -4,24 +4,11 @@ from functools import cache
 
 import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from .numba_tools import OPTIONS, THREADS, on_stack, streams
 from .swimmer_numpy import GROUP
 
-THREADS = numba.get_num_threads()
 NO_NOISE = np.empty((0, 0, 0))
-
-
-@intrinsic(prefer_literal=True)
-def on_stack(_, size):
-    """A pointer to doubles, which LLVM can keep in registers."""
-
-    def generate(context, builder, signature, arguments):
-        double = context.get_data_type(numba.float64)
-        return cgutils.alloca_once(builder, double, size=size.literal_value)
-
-    return numba.types.CPointer(numba.float64)(size), generate
 
 
 @cache
@@ -32,9 +19,8 @@ def kernels(m):
     kn, kt, spin_drag = m.normal_drag, m.tangential_drag, m.normal_drag * m.length**2 / 12
     stiffness, damping, limit, inertia = m.stiffness, m.damping, m.max_torque, m.inertia
     alpha, beta, mass, speed_reward, cost = m.alpha, m.beta, m.mass, m.speed_reward, m.torque_cost
-    options = {"fastmath": True, "error_model": "numpy"}
 
-    @numba.njit(**options)
+    @numba.njit(**OPTIONS)
     def episode(forcing, noise, out):
         angle, rate, y, z = on_stack(n), on_stack(n), on_stack(n), on_stack(n)
         s, c, fx, fy, a = on_stack(n), on_stack(n), on_stack(n), on_stack(n), on_stack(n)
@@ -89,7 +75,7 @@ def kernels(m):
                 angle[j] += dt * rate[j]
             out[t] = speed_reward * vx - cost * effort
 
-    @numba.njit(**options)
+    @numba.njit(**OPTIONS)
     def force(theta):
         out = np.zeros((horizon, joints))
         for t in range(horizon):
@@ -98,13 +84,13 @@ def kernels(m):
                     out[t, j] += features[t, k] * theta[j * basis + k]
         return out
 
-    @numba.njit(**options)
+    @numba.njit(**OPTIONS)
     def draw(rng, sigma, out):
         for t in range(horizon):
             for j in range(joints):
                 out[t, j] = sigma * rng.standard_normal() if sigma else 0.0
 
-    @numba.njit(parallel=True, **options)
+    @numba.njit(parallel=True, **OPTIONS)
     def sample(thetas, sigma, rngs):
         count = len(thetas)
         rewards, noise = np.empty((count, horizon)), np.empty((count, horizon, joints))
@@ -114,7 +100,7 @@ def kernels(m):
                 episode(force(thetas[i]), noise[i], rewards[i])
         return rewards, noise
 
-    @numba.njit(parallel=True, **options)
+    @numba.njit(parallel=True, **OPTIONS)
     def gradient(theta, sigma, rollouts, rngs, given):
         # A thread sums ε·G, ε and G over its share of each group; the baseline comes in at the end.
         group, forcing = min(GROUP, rollouts), force(theta)
@@ -140,7 +126,7 @@ def kernels(m):
                             noise_sums[share, t, j] += noise[t, j]
         return products, noise_sums, to_go_sums
 
-    @numba.njit(**options)
+    @numba.njit(**OPTIONS)
     def estimate(theta, sigma, rollouts, rngs, given):
         products, noise_sums, to_go_sums = gradient(theta, sigma, rollouts, rngs, given)
         group = min(GROUP, rollouts)
@@ -158,12 +144,6 @@ def kernels(m):
         return out * (group / ((group - 1) * rollouts * sigma**2))
 
     return sample, estimate
-
-
-@cache
-def streams(rng):
-    """A generator for each thread. A typed list spares converting them on every call."""
-    return numba.typed.List(rng.spawn(THREADS))
 
 
 def sample(m, thetas, sigma, rng):

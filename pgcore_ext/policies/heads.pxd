@@ -52,8 +52,13 @@ cdef inline lanes choose(lanes* logits, Py_ssize_t n, bint greedy, rows noise) n
     for j in range(1, n):
         action = where(less(top, logits[j]), <double>j, action)
         top = maximum(top, logits[j])
+    if n == 2:  # one of the two is e⁰
+        scale = exponential(logits[0] - top + (logits[1] - top))
+        logits[0] = where(less(action, 0.5), 1.0, scale)
+        logits[1] = where(less(action, 0.5), scale, 1.0)
     for j in range(n):
-        logits[j] = exponential(logits[j] - top)
+        if n != 2:
+            logits[j] = exponential(logits[j] - top)
         total = total + logits[j]
     if not greedy:
         action, threshold = 0.0, noise[0] * total

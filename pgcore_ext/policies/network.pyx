@@ -1,17 +1,17 @@
 """Features, then layers with tanh between them, then a head. A linear policy has one layer.
 
-The scratch holds, for each step, the activations of every layer and then their derivatives. A
-layer's input ends with a constant 1 if it has biases, so that they are its last column.
+A step's activations are the inputs of every layer in turn, and then the outputs. A layer's input
+ends with a constant 1 if it has biases, so that they are its last column.
 """
 
-from elementary cimport hyperbolic_tangent
-from lanes cimport lanes, multiply_add, rows, vectors
+from elementary cimport hyperbolic_tangents
+from lanes cimport LANES, lanes, multiply_add, rows, vectors
 from pgcore_api cimport pg_agent
 from policies.features cimport compute_features
 from policies.heads cimport (
     Spread, choose, draw_standard_noise, log_sigma_score, precision_of, score_log_sigma, sigma_of)
 from policies.parameters cimport Parameters, parameters_of
-from policies.products cimport Matrix, add_outer_products, multiply
+from policies.products cimport Matrix, Pitch, add_outer_products, multiply
 
 
 cdef struct Layer:
@@ -37,7 +37,7 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
                   Py_ssize_t layers) noexcept nogil:
     """The activations up to the output of the first `layers` layers."""
     cdef const Layer* layer
-    cdef Py_ssize_t k, i
+    cdef Py_ssize_t k
     compute_features(c.feature_kind, spread_of(c).sigma + c.outputs, observation, c.inputs, a,
                      c.features)
     if c.bias:
@@ -46,15 +46,14 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
         layer = &c.layer[0] + k
         multiply(theta[0], matrix(layer, layer.inputs), a + layer.source, a + layer.target, False)
         if k < c.layers - 1:
-            for i in range(layer.target, layer.target + layer.outputs):
-                a[i] = hyperbolic_tangent(a[i])
+            hyperbolic_tangents(a + layer.target, layer.outputs)
             a[layer.target + layer.outputs] = 1.0
 
 
 cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
-    cdef lanes* a = <lanes*>agent.scratch
-    cdef lanes* output = a + c.activations - c.outputs
+    cdef lanes* a
+    cdef lanes* output
     cdef lanes sigma
     cdef Py_ssize_t v, j
     cdef Parameters theta
@@ -65,7 +64,8 @@ cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     elif agent.random:
         agent.random.uniform(agent.random, agent.noise, 1)
     for v in range(vectors(agent.count)):
-        theta = parameters_of(agent, v)
+        a = <lanes*>agent.trace + v * c.activations if agent.trace else <lanes*>agent.scratch
+        theta, output = parameters_of(agent, v), a + c.activations - c.outputs
         noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
         forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers)
         if c.softmax:
@@ -80,9 +80,10 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
                     double* sum_out) noexcept nogil:
     """Back-propagate each step, then add up each layer's outer products over all the steps."""
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t pitch = 2 * c.activations, v, t, j, k
-    cdef lanes* a = <lanes*>agent.scratch
-    cdef lanes* delta = a + c.activations
+    cdef Pitch pitch = Pitch(c.activations, c.activations)
+    cdef Py_ssize_t v, t, j, k
+    cdef lanes* delta = <lanes*>agent.scratch
+    cdef lanes* a = delta + steps * c.activations
     cdef lanes precision
     cdef const Layer* layer
     cdef Parameters theta
@@ -95,14 +96,17 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
         for j in range(c.outputs):
             precision = precision_of(spread_of(c), theta, j)
             for t in range(steps):
-                delta[t * pitch + c.activations - c.outputs + j] = (
+                delta[t * pitch.a + c.activations - c.outputs + j] = (
                     weights[t] * noise[t * c.outputs + j] * precision)
             if c.learned_sigma >= 0:
                 score_log_sigma(steps, weights, noise + j, c.outputs, precision,
                                 &sums[c.learned_sigma + j])
+        if agent.trace:
+            a, pitch.b = <lanes*>agent.trace + v * c.activations, c.activations * agent.stride // LANES
         for t in range(steps):
-            forward(c, &theta, observation + t * c.inputs, a + t * pitch, c.layers - 1)
-            backward(c, theta, a + t * pitch, delta + t * pitch)
+            if not agent.trace:
+                forward(c, &theta, observation + t * c.inputs, a + t * pitch.b, c.layers - 1)
+            backward(c, theta, a + t * pitch.b, delta + t * pitch.a)
         for k in range(c.layers):
             layer = &c.layer[0] + k
             add_outer_products(delta + layer.target, layer.outputs, a + layer.source, layer.inputs,

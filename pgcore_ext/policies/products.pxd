@@ -8,6 +8,9 @@ cdef struct Matrix:
     # Entry (o, i) is parameter `offset + o * row_step + i * column_step`.
     Py_ssize_t offset, outputs, inputs, row_step, column_step
 
+cdef struct Pitch:
+    Py_ssize_t a, b  # from one step to the next
+
 
 cdef inline void multiply(Parameters theta, Matrix w, const lanes* x, lanes* out,
                           bint add) noexcept nogil:
@@ -45,9 +48,9 @@ cdef inline void multiply_tile(Parameters theta, Matrix w, Py_ssize_t first, int
 
 
 cdef inline void add_outer_products(const lanes* a, Py_ssize_t height, const lanes* b,
-                                    Py_ssize_t width, Py_ssize_t steps, Py_ssize_t pitch,
+                                    Py_ssize_t width, Py_ssize_t steps, Pitch pitch,
                                     rows out) noexcept nogil:
-    """out[o * width + i] += Σ_t a[t * pitch + o] b[t * pitch + i], in each lane."""
+    """out[o * width + i] += Σ_t a[t * pitch.a + o] b[t * pitch.b + i], in each lane."""
     cdef int tile = 4 if LANES == 16 else 2  # AVX-512 has twice the registers
     cdef Py_ssize_t o = 0
     while o + tile <= height:
@@ -59,7 +62,7 @@ cdef inline void add_outer_products(const lanes* a, Py_ssize_t height, const lan
 
 
 cdef inline void add_band(const lanes* a, int height, const lanes* b, Py_ssize_t width,
-                          Py_ssize_t steps, Py_ssize_t pitch, rows out) noexcept nogil:
+                          Py_ssize_t steps, Pitch pitch, rows out) noexcept nogil:
     cdef Py_ssize_t i = 0
     while i + 3 <= width:
         add_tile(a, height, b + i, 3, steps, pitch, out + i, width)
@@ -70,7 +73,7 @@ cdef inline void add_band(const lanes* a, int height, const lanes* b, Py_ssize_t
 
 
 cdef inline void add_tile(const lanes* a, int height, const lanes* b, int width, Py_ssize_t steps,
-                          Py_ssize_t pitch, rows out, Py_ssize_t out_width) noexcept nogil:
+                          Pitch pitch, rows out, Py_ssize_t out_width) noexcept nogil:
     cdef lanes total[4][3]
     cdef Py_ssize_t t
     cdef int o, i
@@ -80,7 +83,7 @@ cdef inline void add_tile(const lanes* a, int height, const lanes* b, int width,
     for t in range(steps):
         for o in range(height):
             for i in range(width):
-                total[o][i] = multiply_add(a[t * pitch + o], b[t * pitch + i], total[o][i])
+                total[o][i] = multiply_add(a[t * pitch.a + o], b[t * pitch.b + i], total[o][i])
     for o in range(height):
         for i in range(width):
             out[o * out_width + i] = out[o * out_width + i] + total[o][i]

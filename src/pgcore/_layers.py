@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Doubles of scratch for each activation: it and its derivative, for a stretch of the widest lanes.
 SCRATCH = 2 * 16 * 16
+MOST_TRACED = 160  # more activations than this are quicker to compute again than to keep
 
 
 def network_table(
@@ -40,8 +41,11 @@ def network_table(
     header = [inputs, features.kind, size, width, len(widths), bias, softmax, learned_sigma]
     constants = pack([*header, source + width, *layers, sigmas, features.numbers(inputs)])
     parameters = weights + width * (learned_sigma >= 0)
-    scratch = SCRATCH * (source + width)
-    return PolicyTable("policies.network", constants, parameters, inputs, width, 0, scratch)
+    activations = source + width
+    traces = activations if activations <= MOST_TRACED else 0
+    return PolicyTable(
+        "policies.network", constants, parameters, inputs, width, traces, 0, SCRATCH * activations
+    )
 
 
 def run_policy(

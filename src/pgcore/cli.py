@@ -1,6 +1,7 @@
 """The `pgcore` command."""
 
 import argparse
+import inspect
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -9,13 +10,15 @@ from typing import NoReturn
 
 import numpy as np
 
-from . import __version__, studies, tasks
+from . import __version__
 from . import _checks as check
 from ._kernels import BUILD, SUPPORTED_BUILDS
 from ._plotting import require_matplotlib
 from ._threads import available_cores
 from .comparison import compare
+from .environments import Swimmer
 from .gait import animate_gait
+from .studies import PLANS
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,13 +33,14 @@ def parser() -> Parser:
     about = "compare policy-gradient methods; write curves.csv and curves.png"
     add = commands.add_parser("compare", help=about, description=about).add_argument
     add("--out", type=Path, default="results", metavar="DIR", help="output folder (%(default)s)")
-    add("--links", type=int, default=3, help="links of the swimmer (%(default)s)")
-    add("--sigma", type=float, default=0.5, help="the policy's noise (%(default)s)")
+    add("--task", choices=PLANS, default="swimmer", metavar="NAME", help=" | ".join(PLANS))
+    add("--links", type=int, help="links of a swimmer")
+    add("--sigma", type=float, help="the noise of a Gaussian policy")
     add("--trials", type=int, default=10, help="trials of each method (%(default)s)")
-    add("--episodes", type=int, default=1200, help="episodes in each trial (%(default)s)")
+    add("--episodes", type=int, help="episodes in each trial")
     add("--seed", type=int, default=0, help="seed of the whole study (%(default)s)")
     add("--workers", type=int, help="threads (all cores)")
-    add("--animate", action="store_true", help="also write gait.gif, the best gait learned")
+    add("--animate", action="store_true", help="also write gait.gif, a swimmer's best gait")
     return root
 
 
@@ -63,7 +67,14 @@ def show_info() -> None:
 
 
 def run_study(options: argparse.Namespace) -> None:
-    task = tasks.swimmer(options.links, sigma=options.sigma)
+    plan = PLANS[options.task]
+    given = {name: x for name in ("links", "sigma") if (x := getattr(options, name)) is not None}
+    for name in given.keys() - inspect.signature(plan.task).parameters:
+        raise ValueError(f"--{name} does not apply to the task {options.task}.")
+    task = plan.task(**given)
+    if options.animate and not isinstance(task.environment, Swimmer):
+        raise ValueError(f"--animate needs a swimmer, not the task {options.task}.")
+    episodes = plan.episodes if options.episodes is None else options.episodes
     seed = check.integer("seed", options.seed, 0, 2**64 - 1)
     require_matplotlib()
     files = [options.out / name for name in ["curves.csv", "curves.png"]]
@@ -71,8 +82,8 @@ def run_study(options: argparse.Namespace) -> None:
     check_writable(options.out, files)
 
     study = compare(
-        task, studies.SWIMMER,
-        trials=options.trials, episodes=options.episodes, rng=seed, workers=options.workers,
+        task, plan.methods,
+        trials=options.trials, episodes=episodes, rng=seed, workers=options.workers,
     )  # fmt: skip
     study.to_csv(files[0])
     print(f"Return, as mean ± standard deviation over {options.trials} trials\n{study}")

@@ -90,4 +90,4 @@ def gaussian_bandit(*, sigma: float = 0.5) -> Task:
 def multi_armed_bandit() -> Task:
     """Find the best of ten arms, whose means run from 0 to 1. θ is their preferences."""
     means = np.array([3, 7, 0, 5, 9, 1, 8, 2, 6, 4]) / 9
-    return Task(MultiArmedBandit(means), LinearSoftmax(1, 10), 1)
+    return Task(MultiArmedBandit(means), LinearSoftmax(1, 10), 1, evaluations=2500)

@@ -21,6 +21,7 @@ class PolicyTable(Table):
         parameters: int,
         inputs: int,
         noises: int,
+        traces: int,
         memories: int,
         scratch: int,
     ) -> None: ...

@@ -8,6 +8,7 @@ import scipy.linalg
 
 from .. import _checks as check
 from .._checks import Array, Indices
+from .._linalg import product
 from .._simulation import DivergenceError
 from .._store import PIECE
 
@@ -38,10 +39,10 @@ def cross_fit(
     systems, squares = np.zeros((FOLDS, size, size + FOLDS)), np.zeros((FOLDS, size))
     with np.errstate(over="ignore", invalid="ignore"):
         for fold, samples in enumerate(pieces):
-            for i in (piece[piece < fitted] for piece in samples):
+            for i in filter(len, (piece[piece < fitted] for piece in samples)):
                 features = design(i)
                 regressors = features if bootstrap is None else features - bootstrap(i)
-                systems[fold] += features.T @ np.column_stack([regressors, targets(i)])
+                systems[fold] += product(features.T, np.column_stack([regressors, targets(i)]))
                 squares[fold] += np.einsum("ik,ik->k", features, features)
     if not check.all_finite(systems):
         raise DivergenceError("the critic's features or returns are too large to square.")
@@ -53,7 +54,7 @@ def cross_fit(
             system = systems[others].sum(axis=0)
             weights = _solve(system[:, :size], system[:, size + fold], squares[others].sum(axis=0))
             for i in samples:
-                values[i] = design(i) @ weights
+                values[i] = np.einsum("ik,k->i", design(i), weights)
     return values
 
 

@@ -4,13 +4,14 @@ from typing import Literal
 import numpy as np
 
 from .. import _checks as check
+from .._linalg import product, pseudo_inverse
 from .._simulation import Credit, Sampling
 from .._store import Store
 from ..features import Features
 from ..task import Task
 from .base import Estimator
 from .estimate import Estimate
-from .natural_gradient import pseudo_inverse, sandwich
+from .natural_gradient import sandwich
 from .summaries import Average, Regression
 
 
@@ -65,8 +66,8 @@ def _with_time_variant_baseline(store: Store) -> Estimate:
     for scores, rows in store.each_scores():
         to_go = scores.cumsum(axis=1) + later[:, None, : rows.shape[1]]
         later[:, : rows.shape[1]] = to_go[:, -1]
-        fisher += scores.reshape(d, -1) @ to_go.reshape(d, -1).T
-        fisher -= scores.sum(axis=2) @ to_go.sum(axis=2).T / n
+        fisher += product(scores.reshape(d, -1), to_go.reshape(d, -1).T)
+        fisher -= product(scores.sum(axis=2), to_go.sum(axis=2).T) / n
     inverse, rank = pseudo_inverse(fisher / (n - 1))
     weights = store.weights(Credit.REWARD_TO_GO, True)
     plain = Average.of_pieces(store.each_columns(weights)).estimate()

@@ -6,7 +6,7 @@ import scipy.linalg
 
 from .. import _checks as check
 from .._checks import Array
-from .._simulation import DivergenceError
+from .._linalg import gram, product, pseudo_inverse
 from .._store import Store
 from ..task import Task
 from .base import Estimator
@@ -58,8 +58,7 @@ class NaturalGradient(Estimator):
         check.fits("The Fisher matrix of this many parameters", 4 * 8 * store.d**2)
         fisher = np.zeros((store.d, store.d))
         for scores, _ in store.each_scores():
-            flat = scores.reshape(store.d, -1)
-            fisher += flat @ flat.T / store.n
+            fisher += gram(scores.reshape(store.d, -1)) / store.n
         inverse, rank = pseudo_inverse(fisher + self.damping * np.eye(store.d))
         gradient = inverse @ plain.gradient
         return Estimate(
@@ -101,16 +100,9 @@ class NaturalGradient(Estimator):
         return Estimate(gradient, standard_error, store.n, plain.mean_return, None, fisher_norm)
 
 
-def pseudo_inverse(fisher: Array) -> tuple[Array, int]:
-    if not check.all_finite(fisher):
-        raise DivergenceError("the scores are too large to square.")
-    inverse, rank = scipy.linalg.pinv(fisher, rtol=1e-13, return_rank=True)
-    return np.asarray(inverse), int(rank)
-
-
 def sandwich(store: Store, inverse: Array, residuals: Array, rank: int) -> Array:
     """The standard error of the w that solves mean Σ_t ψ_t residual_t(w) = 0."""
     if store.lengths.sum() <= rank + 1:
         return np.full(store.d, np.inf)
-    pulls = (np.vstack([inverse @ c[:-1], c[-1]]) for c in store.each_columns(residuals))
+    pulls = (np.vstack([product(inverse, c[:-1]), c[-1]]) for c in store.each_columns(residuals))
     return Average.of_pieces(pulls).standard_error()

@@ -50,6 +50,8 @@ typedef struct pg_agent {
     int shared;
     const double *observation; /* `inputs` rows for each step */
     double *noise;             /* `noises` rows for each step: `act` fills them for `score` */
+    double *trace;             /* for each step, `traces` * `stride` doubles that `act` may leave
+                                  for `score`, in place of the observation. NULL if not kept. */
     double *memory;            /* `memories` rows that last for an episode, zero at its start */
     double *action;            /* the rows that `act` fills */
     double *scratch;           /* `scratch` aligned doubles, for the length of a call */
@@ -60,6 +62,7 @@ typedef struct pg_policy {
     ptrdiff_t parameters;
     ptrdiff_t inputs; /* 0 for a policy that follows the clock alone */
     ptrdiff_t noises;
+    ptrdiff_t traces;
     ptrdiff_t memories;
     ptrdiff_t scratch;
     void *constants;

@@ -29,13 +29,14 @@ cdef extern from "pgcore.h" nogil:
         bint shared
         const double* observation
         double* noise
+        double* trace
         double* memory
         double* action
         double* scratch
         pg_random* random
 
     ctypedef struct pg_policy:
-        Py_ssize_t parameters, inputs, noises, memories, scratch
+        Py_ssize_t parameters, inputs, noises, traces, memories, scratch
         void* constants
         void (*act)(void* constants, pg_agent* agent) noexcept nogil
         void (*score)(void* constants, const pg_agent* agent, Py_ssize_t steps,

@@ -123,7 +123,7 @@ class DMP(Policy):
         goal = np.subtract(self.goal, self.start)
         constants = pack([*sizes, *spring, self._initial_sigmas(), goal, features])
         return PolicyTable(
-            "policies.dmp", constants, self.n_parameters, 0, self.dof, 2 * self.dof, 0
+            "policies.dmp", constants, self.n_parameters, 0, self.dof, 0, 2 * self.dof, 0
         )
 
     def _time_step(self, given: float | None) -> float:
