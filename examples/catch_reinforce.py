@@ -25,17 +25,17 @@ def by_hand(seed, games=6400):
 
 def in_batches(seed):
     """The other games of a batch give each a baseline, so a loss only hurts if others won."""
-    return pg.learn(task, pg.Reinforce(32), pg.GradientAscent(1.0), episodes=6400, rng=seed).theta
+    return pg.learn(task, pg.Reinforce(32), pg.GradientAscent(0.3), episodes=6400, rng=seed).theta
 
 
 def train(seed):
     """A decaying rate lets the policy settle, however long it goes on."""
-    step = pg.GradientAscent(pg.Decay(1.0, half_life=300))
-    return pg.learn(task, pg.Reinforce(32), step, episodes=12800, rng=seed).theta
+    step = pg.GradientAscent(pg.Decay(0.3, half_life=500))
+    return pg.learn(task, pg.Reinforce(32), step, episodes=25_600, rng=seed).theta
 
 
 if __name__ == "__main__":
     print(f"Untrained:                   {win_rate(task.initial_theta(0)):.0%} of games won")
     print(f"6,400 games, one at a time:  {win_rate(by_hand(0)):.0%}")
     print(f"6,400 games, in batches:     {win_rate(in_batches(0)):.0%}")
-    print(f"12,800 games, with a decay:  {win_rate(train(0)):.0%}")
+    print(f"25,600 games, with a decay:  {win_rate(train(0)):.0%}")

@@ -64,7 +64,8 @@ cdef class Simulation:
         self.policy = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy")
         self.horizon, self.discount, self.thetas, self.keys = horizon, discount, thetas, keys
         self.first, self.rollouts, self.total = first, rollouts, self.thetas.shape[0] * rollouts
-        self.explore, self.credit, self.baseline, self.pooled, self.perturbed, self.spread = sampling
+        (self.explore, self.credit, self.baseline, self.pooled,
+         self.perturbed, self.spread) = sampling
         self.plan_blocks()
         cdef Py_ssize_t k = self.perturbed if self.credit == NO_SCORE else self.policy.parameters
         shape = (2 * self.blocks_per_span, k + 1) if self.pooled else (k + 1, rollouts)

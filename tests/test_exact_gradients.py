@@ -80,7 +80,7 @@ def test_the_mean_is_the_exact_gradient(estimator, problem):
 
 @pytest.mark.parametrize("estimator", PLAIN, ids=repr)
 def test_baselines_add_no_bias_to_tiny_batches(estimator):
-    task, theta, gradient, _ = PROBLEMS["discounted regulator"]
+    task, theta, *_ = PROBLEMS["discounted regulator"]
     repeats = 100_000 if estimator.baseline in ("mean", None) else 1500
     diagnosis = pg.diagnose(task, theta, {"": estimator}, rollouts=[3], repeats=repeats, rng=0)
     assert diagnosis.bias[""] < 2.5 * diagnosis.chance_bias[""]

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import formulas
 import numpy as np
 import pytest
@@ -170,3 +172,18 @@ def test_a_state_outside_one_hot_stops_a_rollout(kind):
 def test_a_policy_that_does_not_fit_is_refused(environment, policy, reason):
     with pytest.raises(ValueError, match=reason):
         pg.Task(environment, policy, 10)
+
+
+def test_ten_thousand_parameters_learn_in_little_memory():
+    task = pg.Task(pg.CartPole(), pg.MLPSoftmax(4, 2, (100, 100)), 200)
+    assert task.n_parameters > 10_000
+    tracemalloc.start()
+    methods = [
+        (pg.PolicyGradientTheorem(32), pg.Adam(0.003)),
+        (pg.NaturalGradient(32, damping=0.1, iterations=4), pg.KLStep(0.3)),
+    ]
+    runs = [pg.learn(task, *method, episodes=320, rng=0) for method in methods]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert all(run.estimate.mean_return > 40 for run in runs)  # 22 at the start
+    assert peak < 20e6  # the scores of one batch would take 100 MB or more

@@ -1,7 +1,7 @@
 # From a policy's outputs to an action and its noise.
 #
 # The noise is defined so that ∇log π with respect to the outputs is noise / σ². It is ε for a
-# Gaussian, and for a softmax the chosen action's one-hot vector minus the probabilities, with σ = 1.
+# Gaussian, and for a softmax the action's one-hot vector minus the probabilities, with σ = 1.
 
 from libc.string cimport memset
 

@@ -102,7 +102,8 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
                 score_log_sigma(steps, weights, noise + j, c.outputs, precision,
                                 &sums[c.learned_sigma + j])
         if agent.trace:
-            a, pitch.b = <lanes*>agent.trace + v * c.activations, c.activations * agent.stride // LANES
+            a = <lanes*>agent.trace + v * c.activations
+            pitch.b = c.activations * agent.stride // LANES
         for t in range(steps):
             if not agent.trace:
                 forward(c, &theta, observation + t * c.inputs, a + t * pitch.b, c.layers - 1)
@@ -157,5 +158,6 @@ cdef api void slope(void* constants, const pg_agent* agent, const double* direct
             precision = precision_of(spread_of(c), theta, j)
             total = total + noise[j] * precision * change[c.activations - c.outputs + j]
             if c.learned_sigma >= 0:
-                total = total + direction[c.learned_sigma + j] * log_sigma_score(noise[j], precision)
+                total = multiply_add(direction[c.learned_sigma + j],
+                                     log_sigma_score(noise[j], precision), total)
         rows(out, 0, v)[0] = total

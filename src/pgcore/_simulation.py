@@ -60,7 +60,7 @@ def simulate(
     workers: int,
     record: Rollouts | None = None,
 ) -> Simulation:
-    """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). `Simulation` describes results."""
+    """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
     m, d = thetas.shape
     environment, policy = task._tables
     simulation = Simulation(

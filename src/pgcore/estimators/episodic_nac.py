@@ -59,7 +59,7 @@ def _with_start_features(store: Store, features: Features) -> Estimate:
 
 
 def _with_time_variant_baseline(store: Store) -> Estimate:
-    """Peters and Schaal's variant. It solves Σ_t cov(ψ_t, G_t − wᵀΨ_t) = 0, with Ψ_t = Σ_{k≥t} ψ_k."""
+    """Peters and Schaal's: solve Σ_t cov(ψ_t, G_t − wᵀΨ_t) = 0, with Ψ_t = Σ_{k≥t} ψ_k."""
     n, d = store.n, store.d
     check.fits("The scores of these episodes", 8 * d * (n + 4 * d))
     fisher, later = np.zeros((d, d)), np.zeros((d, n))

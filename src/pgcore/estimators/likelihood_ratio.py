@@ -23,7 +23,8 @@ class _LikelihoodRatio(Estimator):
         named = isinstance(self.baseline, str) and self.baseline in ("mean", "optimal")
         if not (named or isinstance(self.baseline, ValueBaseline | None)):
             raise ValueError(
-                f"baseline must be 'mean', 'optimal', a ValueBaseline or None, got {self.baseline!r}."
+                f"baseline must be 'mean', 'optimal', a ValueBaseline or None, "
+                f"got {self.baseline!r}."
             )
 
     def sampling(self, task: Task) -> Sampling | None:

@@ -37,7 +37,7 @@ class Average:
 
     @classmethod
     def of(cls, columns: Array) -> Self:
-        return cls.of_groups(kernel.moments(columns), columns.shape[1], 0)
+        return cls.of_groups(kernel.moments(np.ascontiguousarray(columns)), columns.shape[1], 0)
 
     @classmethod
     def of_pieces(cls, pieces: Iterable[Array]) -> "Average":

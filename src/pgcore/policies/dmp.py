@@ -92,7 +92,7 @@ class DMP(Policy):
         return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))
 
     def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:
-        """A primitive placed on `demonstration` (steps, dof), and the θ whose path is nearest it."""
+        """A primitive placed on `demonstration` (steps, dof), and the θ that fits it best."""
         path, dt = check.finite_array("demonstration", demonstration), self._time_step(dt)
         path = path[:, None] if path.ndim == 1 == self.dof else path
         if path.ndim != 2 or path.shape[1] != self.dof or len(path) < 2:
@@ -102,7 +102,7 @@ class DMP(Policy):
             )
         policy = self._placed_on(path, dt)
         theta = policy.initial_theta()
-        # The path is linear in θ, so each weight's effect is that of a joint with that weight alone.
+        # The path is linear in θ, so a weight's effect is the path of a joint with it alone.
         probe = replace(policy, dof=self.basis, start=0, goal=0, sigma=0, learn_sigma=False)
         effects = probe.path(np.eye(self.basis).ravel(), len(path))
         weights = scipy.linalg.lstsq(effects, path - policy.path(theta, len(path)), cond=1e-9)[0]

@@ -55,7 +55,7 @@ class Network(Policy):
         return sum(outputs * inputs for outputs, inputs in self._shapes)
 
     def layers(self, theta: ArrayLike) -> list[Array]:
-        """Each layer's matrix, (outputs, inputs). A network's have their biases as a last column."""
+        """Each layer's matrix, (outputs, inputs). A network's biases are its last column."""
         weights = check.parameters(theta, self.n_parameters)
         parts = np.split(weights, np.cumsum([outputs * inputs for outputs, inputs in self._shapes]))
         return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=False)]
