@@ -12,7 +12,8 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
-BUILT_ONCE = {"cpu", "tables", "summaries"}  # wider vectors would gain them nothing
+# Wider vectors would gain these nothing.
+BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"  # turns Cython's bounds checks on
 
 BUILDS = {"baseline": []}

@@ -29,6 +29,7 @@ cdef struct Block:
     bint shared  # whether all rollouts have the same parameters
     bint scored  # whether every step is kept for the score
     Py_ssize_t size, stride, steps
+    int status  # the latest that the environment returned
     pg_world world
     pg_agent agent
     Streams environment_noise, action_noise, parameter_noise
@@ -67,7 +68,7 @@ cdef inline Py_ssize_t lay_out(Block* b, Py_ssize_t size, double* memory) noexce
     b.terms = take(b, memory, &used, b.policy.parameters if b.scored else 0)
     b.parameter_noise.state = take(b, memory, &used, STREAM_ROWS)
     b.world.action = b.agent.action = take(b, memory, &used, b.environment.actions)
-    b.world.scratch = take(b, memory, &used, b.environment.states)
+    b.world.scratch = take(b, memory, &used, b.environment.scratch)
     b.rewards = take(b, memory, &used, kept)
     b.noises = take(b, memory, &used, kept * b.policy.noises)
     b.observations = take(b, memory, &used, (1 if b.policy.traces else kept) * b.policy.inputs)
@@ -114,7 +115,7 @@ cdef inline void begin_phase(Block* b, Py_ssize_t count) noexcept nogil:
 cdef inline void compact(Block* b, Py_ssize_t live) noexcept nogil:
     """Move the `live` episodes to the front, if that saves a vector."""
     cdef int slot, back = b.world.count - 1, first = b.swaps
-    if vectors(live) == vectors(b.world.count):
+    if vectors(live) == vectors(b.world.count) or b.environment.capacity:
         return
     for slot in range(live):
         if b.length[slot] <= b.steps:

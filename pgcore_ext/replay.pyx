@@ -10,8 +10,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from credit cimport Credit, begin_credit, weigh
-from noise cimport FOR_ACTIONS, STREAM_ROWS, Streams, open_streams, seed
 from lanes cimport allocate
+from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
 from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy, pg_random
 
 
@@ -61,6 +61,27 @@ def sums_to_go(const double[::1] x, const int64_t[::1] starts, const int64_t[::1
                 if every_row:
                     rows_out[t] = total
             first_out[i] = total
+
+
+def draw(uint64_t key, bint for_parameters, bint uniform, double[:, ::1] out):
+    """The numbers that the first rollouts draw for their actions or parameters, (n, count)."""
+    cdef Py_ssize_t count = out.shape[1], first = 0, slot, i
+    cdef Purpose purpose = FOR_PARAMETERS if for_parameters else FOR_ACTIONS
+    cdef Streams streams
+    streams.state = allocate((STREAM_ROWS + count) * WIDTH)
+    cdef double* numbers = streams.state + STREAM_ROWS * WIDTH
+    while first < out.shape[0]:
+        open_streams(&streams, WIDTH, WIDTH)
+        seed(&streams, 0, WIDTH, key, purpose, first, False)
+        if uniform:
+            streams.random.uniform(&streams.random, numbers, count)
+        else:
+            streams.random.normal(&streams.random, numbers, count)
+        for slot in range(min(<Py_ssize_t>WIDTH, out.shape[0] - first)):
+            for i in range(count):
+                out[first + slot, i] = numbers[i * WIDTH + slot]
+        first += WIDTH
+    free(streams.state)
 
 
 cdef class Replay:
@@ -133,9 +154,9 @@ cdef class Replay:
                             slopes_out[spans[1, first + slot] + step] = self.weight[slot]
                 first += WIDTH
 
-    def act(self, const double[:, :] inputs, const int64_t[:, :] spans, key,
+    def act(self, const double[:, :] inputs, const int64_t[:, :] spans, key, Py_ssize_t rollout,
             double[:, ::1] actions_out, double[:, ::1] noise_out):
-        """The action and noise for each row; without noise if `key` is None."""
+        """The action and noise for each row, for rollouts from `rollout` on. No key, no noise."""
         cdef pg_agent* agent = &self.agent
         cdef uint64_t seed_key = key or 0
         cdef Py_ssize_t first = 0, longest, step, slot, at, i
@@ -145,7 +166,7 @@ cdef class Replay:
                 longest = self.begin(spans, first)
                 memset(agent.memory, 0, self.policy.memories * WIDTH * sizeof(double))
                 open_streams(&self.streams, agent.count, WIDTH)
-                seed(&self.streams, 0, WIDTH, seed_key, FOR_ACTIONS, first, False)
+                seed(&self.streams, 0, WIDTH, seed_key, FOR_ACTIONS, rollout + first, False)
                 for step in range(longest):
                     self.load(inputs, spans, 0, first, step, 1, self.memory)
                     self.policy.act(self.policy.constants, agent)

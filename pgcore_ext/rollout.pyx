@@ -12,8 +12,9 @@ from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit
 from lanes cimport allocate, centre, sum_of_squares
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
-from pgcore_api cimport pg_environment, pg_policy
-from stepping cimport collect_rewards, end_episodes, first_not_finite, go_back, observe
+from pgcore_api cimport PG_TERMINATED, pg_environment, pg_policy
+from stepping cimport (
+    collect_rewards, end_episodes, first_failed, first_not_finite, go_back, observe)
 
 import numpy as np
 
@@ -25,6 +26,7 @@ cdef enum Outcome:
     FINISHED
     CANCELLED
     NOT_FINITE
+    FAILED
 
 cdef struct Part:
     # The rollouts of one batch that lie in one block.
@@ -79,11 +81,13 @@ cdef class Simulation:
         if terminates:  # compaction does better with more to choose from, as the cache allows
             self.group *= 4 if self.policy.parameters <= FEW_PARAMETERS else 2
         self.span = self.rollouts
-        if not (self.baseline and terminates):  # or compaction would mix the baselines' groups
+        if self.environment.capacity:
+            self.group = self.span = self.environment.capacity
+        elif not (self.baseline and terminates):  # or compaction would mix the baselines' groups
             self.span = min(self.total, self.span * max(1, self.group // self.rollouts))
         self.blocks_per_span = max(1, self.span // self.group)
         self.blocks = (self.total + self.span - 1) // self.span * self.blocks_per_span
-        self.describe(&b, self.span == self.rollouts and not self.perturbed)
+        self.describe(&b, not self.perturbed and self.rollouts % self.span == 0)
         self.workspace = sizeof(double) * lay_out(
             &b, self.span - (self.blocks_per_span - 1) * self.group, NULL)
 
@@ -102,7 +106,10 @@ cdef class Simulation:
         self.cancelled.store(True)
 
     def work(self, bint watch_signals):
-        """Run blocks until none is left. Return None, or (block, rollout, step) of a divergence."""
+        """Run blocks until none is left.
+
+        Return None, or the block, rollout, step and status of a failure; a divergence has status 0.
+        """
         cdef Block b
         cdef Outcome outcome = FINISHED
         cdef Py_ssize_t index = 0, start = 0
@@ -119,10 +126,11 @@ cdef class Simulation:
                     outcome = self.simulate(&b, start, watch_signals)
                     if outcome == FINISHED:
                         self.report(&b, start, index % self.blocks_per_span)
-            if outcome == NOT_FINITE:
+            if outcome == NOT_FINITE or outcome == FAILED:
                 # Earlier blocks run to their end, so the first divergence is always the one found.
                 self.next_block.store(self.blocks)
-                return index, start + first_not_finite(&b), b.world.step
+                slot = first_not_finite(&b) if outcome == NOT_FINITE else first_failed(&b)
+                return index, start + slot, b.world.step, b.status
         finally:
             free(memory)
 
@@ -190,8 +198,9 @@ cdef class Simulation:
         cdef Py_ssize_t t, live = b.size
 
         turn_to(b, 0)
-        if environment.reset:
-            environment.reset(environment.constants, &b.world)
+        b.status = environment.reset(environment.constants, &b.world) if environment.reset else 0
+        if b.status:
+            return FAILED
         for t in range(self.horizon):
             if t % 32 == 0 and self.interrupted(watch_signals):
                 return CANCELLED
@@ -201,7 +210,9 @@ cdef class Simulation:
             self.policy.act(self.policy.constants, &b.agent)
             if self.recorded:
                 self.record_action(b, start)
-            environment.step(environment.constants, &b.world)
+            b.status = environment.step(environment.constants, &b.world)
+            if b.status:
+                return FAILED
             b.steps = t + 1
             if environment.terminates:
                 live = end_episodes(b)
@@ -254,7 +265,7 @@ cdef class Simulation:
             if t < b.length[slot]:
                 self.rewards[at, t] = b.world.reward[slot]
             if t + 1 == b.length[slot]:
-                self.lengths[at], self.terminated[at] = t + 1, b.world.ended[slot] > 0
+                self.lengths[at], self.terminated[at] = t + 1, b.world.ended[slot] == PG_TERMINATED
                 copy_slot(b, b.world.state, slot, b.environment.states, &self.final_states[at, 0])
 
 

@@ -66,6 +66,15 @@ cdef inline Py_ssize_t first_not_finite(const Block* b) noexcept nogil:
     return first
 
 
+cdef inline Py_ssize_t first_failed(const Block* b) noexcept nogil:
+    """The rollout whose `ended` is negative, if the environment marked one; else the first."""
+    cdef Py_ssize_t slot
+    for slot in range(b.world.count):
+        if b.world.ended[slot] < 0:
+            return <Py_ssize_t>b.identity[slot]
+    return 0
+
+
 cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nogil:
     """Fill `terms`, and return them and the returns to the slots that the rollouts started in."""
     cdef const double* terms_end = b.terms + b.scored * b.policy.parameters * b.stride

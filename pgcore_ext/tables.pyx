@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_New
 
-from pgcore_api cimport pg_environment, pg_policy
+from pgcore_api cimport PG_VERSION, pg_environment, pg_policy
 
 from importlib import import_module
 
@@ -13,31 +13,52 @@ cdef void* exported(module, name) except? NULL:
     return NULL if capsule is None else PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
-cdef class Table:
-    cdef readonly object capsule
-    cdef tuple arguments  # they keep the constants alive, and rebuild the table in another process
-
-    def __reduce__(self):
-        return type(self), self.arguments
+def address_in(capsule):
+    return <size_t>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
-cdef class EnvironmentTable(Table):
+def read_environment(size_t address):
+    """The fields of a user's table, once its version shows that they lie where we expect."""
+    cdef pg_environment* table = <pg_environment*>address
+    if table.version != PG_VERSION:
+        raise ValueError(
+            f"table has version {table.version}, but this pgcore needs {PG_VERSION}. "
+            "Set its version to PG_VERSION, and compile it against pgcore.get_include().")
+    if not table.step:
+        raise ValueError("table must have a step function.")
+    return dict(
+        states=table.states, observed=table.observed, actions=table.actions,
+        choices=table.choices or None, capacity=table.capacity, scratch=table.scratch,
+        stochastic=table.stochastic, terminates=table.terminates)
+
+
+cdef class EnvironmentTable:
+    """`environment` gives the sizes. The functions are those of a kernel module, with these
+    constants, or else those of the table at an address."""
+
     cdef pg_environment table
+    cdef bytes constants
+    cdef readonly object capsule
 
-    def __cinit__(self, module, bytes constants not None, states, observed, actions, stochastic,
-                  terminates):
+    def __cinit__(self, environment, source, bytes constants not None):
         cdef pg_environment* table = &self.table
-        self.arguments = module, constants, states, observed, actions, stochastic, terminates
-        self.capsule = PyCapsule_New(table, "pg_environment", NULL)
-        table.states, table.observed, table.actions = states, observed, actions
-        table.stochastic, table.terminates = stochastic, terminates
-        table.constants = <char*>constants
-        (<void**>&table.reset)[0] = exported(module, "reset")
-        (<void**>&table.step)[0] = exported(module, "step")
+        self.constants, self.capsule = constants, PyCapsule_New(table, "pg_environment", NULL)
+        if isinstance(source, str):
+            table.constants = <char*>constants
+            (<void**>&table.reset)[0] = exported(source, "reset")
+            (<void**>&table.step)[0] = exported(source, "step")
+        else:
+            table[0] = (<pg_environment*><size_t>source)[0]
+        table.states, table.observed = environment.states, environment.observed
+        table.actions, table.choices = environment.actions, environment.choices or 0
+        table.capacity, table.scratch = environment.capacity, environment.scratch
+        table.stochastic, table.terminates = environment.stochastic, environment.terminates
 
 
-cdef class PolicyTable(Table):
+cdef class PolicyTable:
     cdef pg_policy table
+    cdef tuple arguments  # they keep the constants alive, and rebuild the table in another process
+    cdef readonly object capsule
 
     def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, traces,
                   memories, scratch):
@@ -50,3 +71,6 @@ cdef class PolicyTable(Table):
         (<void**>&table.act)[0] = exported(module, "act")
         (<void**>&table.score)[0] = exported(module, "score")
         (<void**>&table.slope)[0] = exported(module, "slope")
+
+    def __reduce__(self):
+        return type(self), self.arguments

@@ -24,6 +24,9 @@ cdef inline void multiply(Parameters theta, Matrix w, const lanes* x, lanes* out
 cdef inline void multiply_all(Parameters theta, Matrix w, const lanes* x, lanes* out,
                               bint add) noexcept nogil:
     cdef Py_ssize_t o = 0
+    while LANES == 16 and theta.shared and o + 8 <= w.outputs:  # AVX-512 has twice the registers
+        multiply_tile(theta, w, o, 8, x, out, add)
+        o += 8
     while o + 4 <= w.outputs:
         multiply_tile(theta, w, o, 4, x, out, add)
         o += 4
@@ -34,7 +37,7 @@ cdef inline void multiply_all(Parameters theta, Matrix w, const lanes* x, lanes*
 
 cdef inline void multiply_tile(Parameters theta, Matrix w, Py_ssize_t first, int height,
                                const lanes* x, lanes* out, bint add) noexcept nogil:
-    cdef lanes total[4]
+    cdef lanes total[8]
     cdef Py_ssize_t at = w.offset + first * w.row_step, i
     cdef int o
     for o in range(height):
@@ -51,7 +54,7 @@ cdef inline void add_outer_products(const lanes* a, Py_ssize_t height, const lan
                                     Py_ssize_t width, Py_ssize_t steps, Pitch pitch,
                                     rows out) noexcept nogil:
     """out[o * width + i] += Σ_t a[t * pitch.a + o] b[t * pitch.b + i], in each lane."""
-    cdef int tile = 4 if LANES == 16 else 2  # AVX-512 has twice the registers
+    cdef int tile = 4 if LANES == 16 else 2
     cdef Py_ssize_t o = 0
     while o + tile <= height:
         add_band(a + o, tile, b, width, steps, pitch, out + o * width)

@@ -1,7 +1,10 @@
 """Fast policy-gradient learning on a vectorised Cython core."""
 
+from pathlib import Path
+
 from . import features, tasks
 from ._simulation import DivergenceError
+from .asking import Request
 from .closed_forms import Exact, exact
 from .comparison import compare, sweep
 from .diagnosis import Diagnosis, diagnose
@@ -10,11 +13,14 @@ from .environments import (
     Arm,
     CartPole,
     Catch,
+    External,
     GaussianBandit,
     MultiArmedBandit,
+    NativeEnvironment,
     Pendulum,
     Swimmer,
 )
+from .episodes import Episodes
 from .estimators import (
     EpisodicNAC,
     Estimate,
@@ -26,7 +32,8 @@ from .estimators import (
     ValueBaseline,
 )
 from .gait import animate_gait
-from .learning import Run, learn
+from .learner import Learner
+from .learning import learn
 from .policies import (
     DiscreteDMP,
     LinearGaussian,
@@ -52,26 +59,30 @@ __all__ = [
     "Diagnosis",
     "DiscreteDMP",
     "DivergenceError",
+    "Episodes",
     "EpisodicNAC",
     "Estimate",
     "Exact",
+    "External",
     "FiniteDifferences",
     "GaussianBandit",
     "GeneralizedAdvantage",
     "GradientAscent",
     "KLStep",
+    "Learner",
     "LinearGaussian",
     "LinearSoftmax",
     "MLPGaussian",
     "MLPSoftmax",
     "MultiArmedBandit",
+    "NativeEnvironment",
     "NaturalGradient",
     "Pendulum",
     "PolicyGradientTheorem",
     "Reinforce",
+    "Request",
     "RhythmicDMP",
     "Rollouts",
-    "Run",
     "Step",
     "Study",
     "Swimmer",
@@ -83,7 +94,13 @@ __all__ = [
     "diagnose",
     "exact",
     "features",
+    "get_include",
     "learn",
     "sweep",
     "tasks",
 ]
+
+
+def get_include() -> str:
+    """The folder of pgcore.h and pgcore_api.pxd."""
+    return str(Path(__file__).with_name("include"))

@@ -49,7 +49,13 @@ def network_table(
 
 
 def run_policy(
-    table: PolicyTable, theta: Array, inputs: Array, outputs: int, key: int | None, steps: int = 1
+    table: PolicyTable,
+    theta: Array,
+    inputs: Array,
+    outputs: int,
+    key: int | None,
+    steps: int = 1,
+    rollout: int = 0,
 ) -> tuple[Array, Array]:
     """The actions and noise, both (rows, outputs), for `inputs` in episodes of `steps` rows.
 
@@ -59,5 +65,5 @@ def run_policy(
     spans = np.full((3, len(inputs) // steps), steps)
     spans[:2] = np.arange(0, len(inputs), steps)
     actions, noise = np.empty((len(inputs), outputs)), np.empty((len(inputs), outputs))
-    Replay(table.capsule, theta).act(inputs, spans, key, actions, noise)
+    Replay(table.capsule, theta).act(inputs, spans, key, rollout, actions, noise)
     return actions, noise

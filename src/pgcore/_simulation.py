@@ -14,7 +14,7 @@ from ._kernels.rollout import Simulation
 from ._seeds import Keys
 
 if TYPE_CHECKING:
-    from .learning import Run
+    from .learner import Learner
     from .rollouts import Rollouts
     from .task import Task
 
@@ -25,8 +25,8 @@ MIN_THREADED_WORK = 400_000
 class DivergenceError(FloatingPointError):
     """A simulation or an update produced NaN or infinity."""
 
-    run: Run | None = None
-    """If it stopped `learn` or `compare`, the run as it was before the failed update."""
+    run: Learner | None = None
+    """If it stopped `learn` or `compare`, the learner as it was before the failed update."""
 
     _row = 0  # which of several parameter vectors it was
 
@@ -77,13 +77,18 @@ def simulate(
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
     threads = min(workers, simulation.blocks, room) if work >= MIN_THREADED_WORK else 1
-    if any(divergences := _threads.share(simulation.work, simulation.cancel, threads)):
-        _, index, step = min(filter(None, divergences))
-        row, rollout = divmod(index, len(rollouts))
-        error = DivergenceError(
-            f"rollout {rollouts[rollout]} diverged at step {step}: "
-            "its state, action or reward is not finite."
-        )
-        error._row = row
-        raise error
+    with task.environment.exclusive():
+        threads = 1 if task.environment.capacity else threads
+        failures = _threads.share(simulation.work, simulation.cancel, threads)
+        if any(failures):
+            _, index, step, status = min(filter(None, failures))
+            row, rollout = divmod(index, len(rollouts))
+            if status:
+                raise task.environment.failure(status, rollouts[rollout], step)
+            error = DivergenceError(
+                f"rollout {rollouts[rollout]} diverged at step {step}: "
+                "its state, action or reward is not finite."
+            )
+            error._row = row
+            raise error
     return simulation

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _checks as check
 from ._checks import Array, Indices
+from ._compute import Compute, cut
 from ._kernels import replay as kernel
 from ._seeds import Keys
 from ._simulation import MIN_THREADED_WORK, Credit
@@ -58,27 +60,40 @@ class Store:
         )
 
     @classmethod
-    def simulated(cls, task: Task, theta: Array, key: Keys, n: int, workers: int) -> Store:
+    def simulated(
+        cls, task: Task, theta: Array, key: Keys, rollouts: range, compute: Compute
+    ) -> Store:
         per_episode = task.horizon * Rollouts.numbers_per_step(task)
-        check.fits(f"The trajectories of {n:,} rollouts", 8 * n * per_episode)
-        size, pieces = max(192, 2 * PIECE // per_episode), []
-        for start in range(0, n, size):
-            batch = task._record(theta, key, range(start, min(n, start + size)), True, workers)
-            taken = np.flatnonzero(np.arange(task.horizon) < batch.lengths[:, None])
-            steps = [
-                x.reshape(batch.rewards.size, -1).take(taken, axis=0)
-                for x in (batch.states, batch.noise, batch.rewards)
-            ]
-            pieces.append([*steps, batch.lengths, batch.final_states, batch.terminated])
+        check.fits(
+            f"The trajectories of {len(rollouts):,} rollouts", 8 * len(rollouts) * per_episode
+        )
+        size = max(192, 2 * PIECE // per_episode)
+        parts = [
+            p
+            for part in cut(rollouts, size)
+            for p in compute.cut(part, task.environment.capacity or 192)
+        ]
+        pieces = compute.map(_record, task, theta, key, each=parts)
         states, noise, rewards, lengths, final, ended = map(
             np.concatenate, zip(*pieces, strict=True)
         )
-        policy, by_step = task.policy.as_network(task.environment, task.horizon)
         states, final = (x[:, : task.environment.observed] for x in (states, final))
+        return cls.packed(
+            task, theta, states, noise, rewards.ravel(), lengths, final, ended, compute.threads
+        )
+
+    @classmethod
+    def packed(
+        cls, task: Task, theta: Array, states: Array | None, noise: Array, rewards: Array, lengths: Indices,
+        final_states: Array | None, terminated: NDArray[np.bool_], workers: int,
+    ) -> Store:  # fmt: skip
+        """From a task's episodes, one after another without padding."""
+        policy, by_step = task.policy.as_network(task.environment, task.horizon)
+        inputs = states if by_step is None else by_step
+        assert inputs is not None
         return cls(
-            policy, theta, states if by_step is None else by_step, by_step is not None, noise,
-            rewards.ravel(), lengths.cumsum() - lengths, lengths, task.discount,
-            states, final, ended, workers,
+            policy, theta, inputs, by_step is not None, noise, rewards, lengths.cumsum() - lengths,
+            lengths, task.discount, states, final_states, terminated, workers,
         )  # fmt: skip
 
     @cached_property
@@ -185,3 +200,14 @@ class Store:
                 job(replay, part)
 
         share(work, parts.clear, min(self.workers, len(parts)))
+
+
+def _record(task: Task, theta: Array, key: Keys, rollouts: range, compute: Compute) -> list[Any]:
+    """Some episodes, without their padding."""
+    batch = task._record(theta, key, rollouts, True, compute.threads)
+    taken = np.flatnonzero(np.arange(task.horizon) < batch.lengths[:, None])
+    steps = [
+        x.reshape(batch.rewards.size, -1).take(taken, axis=0)
+        for x in (batch.states, batch.noise, batch.rewards)
+    ]
+    return [*steps, batch.lengths, batch.final_states, batch.terminated]

@@ -2,85 +2,99 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from concurrent.futures import Executor
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as check
+from ._checks import Array, Indices
+from ._compute import Compute
 from ._progress import progress_bar
 from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
-from ._threads import count_workers, share
+from ._threads import share
 from .estimators import Estimator
-from .learning import Run, advance, count_updates, start_run
+from .learner import Learner, advance
+from .learning import budget
+from .methods import Method, choose_method
 from .steps import Step
 from .study import Study
 from .task import Task
 
-Method: TypeAlias = tuple[Estimator, Step]
+Entry: TypeAlias = tuple[Estimator, Step]
+Result: TypeAlias = tuple[Indices, Array, Array]  # a trial's episodes, returns and θ
+
+
+class Job(NamedTuple):
+    """Some trials of one method, which are simulated together."""
+
+    name: str
+    method: Method
+    trials: range
+    keys: list[int]
+    theta: ArrayLike | None
+    updates: int
+    evaluate: bool | None
 
 
 def compare(
     task: Task,
-    methods: Mapping[str, Method],
+    methods: Mapping[str, Entry],
     *,
     episodes: int,
     trials: int = 10,
     theta: ArrayLike | None = None,
     rng: Seed = None,
-    workers: int | None = None,
+    evaluate: bool | None = None,
     progress: bool | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
 ) -> Study:
     """Learn `trials` times with each of `methods`, a dict from a name to (estimator, step).
 
     Trials are independent. Trial i has the same seed under every method, and does not depend on
-    how many trials or which other methods there are.
+    how many trials or which other methods there are. An `executor` gets one trial at a time.
     """
-    threads = count_workers(workers)
-    keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS))
-    updates = {name: count_updates(task, *method, episodes) for name, method in _checked(methods)}
-    check.fits("The curves of these trials and episodes", 48 * len(keys) * sum(updates.values()))
-    total = len(keys) * sum(updates[name] * methods[name][0].rollouts for name in methods)
+    compute, jobs = Compute.of(workers, executor), []
+    keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
+    check.named("methods", methods, "(estimator, step)")
+    for name, entry in methods.items():
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise TypeError(f"methods[{name!r}] must be (estimator, step), got {entry!r}.")
+        method = choose_method(task, *entry)
+        updates = budget(task, method, episodes) // method.rollouts(task)
+        size = method.together(task) if executor is None else 1
+        for first in range(0, len(keys), size):
+            part = slice(first, first + size)
+            jobs.append(
+                Job(name, method, range(len(keys))[part], keys[part], theta, updates, evaluate)
+            )
+    points = sum(job.updates * len(job.keys) for job in jobs)
+    check.fits("The curves of these trials and episodes", 48 * points)
 
-    runs = {
-        name: [start_run(task, *methods[name], theta, int(key)) for key in keys] for name in methods
-    }
-    jobs: list[tuple[str, list[Run]]] = []
-    for name, (estimator, _) in methods.items():
-        size = estimator._together(task)
-        jobs.extend((name, runs[name][i : i + size]) for i in range(0, len(keys), size))
-    # With a thread for each job, one job's Python runs while another's kernel does.
-    outer, queue, stopped = min(threads, len(jobs)), iter(jobs), threading.Event()
-
-    def work(is_caller: bool) -> None:
-        for name, together in queue:
-            try:
-                for _ in range(updates[name]):
-                    if stopped.is_set():
-                        return
-                    advance(together, threads // outer)
-                    report(len(together) * methods[name][0].rollouts, None)
-                for run in together:
-                    run._evaluate(threads // outer)
-            except BaseException as error:
-                stopped.set()
-                if isinstance(error, DivergenceError) and error.run:
-                    error.args = (f"{name}, trial {runs[name].index(error.run)}: {error}",)
-                raise
-
-    with progress_bar(total, progress) as report:
-        share(work, stopped.set, outer)
-    return Study(
-        episodes={name: runs[name][0].episodes for name in runs},
-        returns={name: np.array([run.returns for run in runs[name]]) for name in runs},
-        theta={name: np.array([run.theta for run in runs[name]]) for name in runs},
-    )
+    if executor is None:
+        results = _on_threads(task, jobs, compute.threads, progress)
+    else:
+        results = compute.map(_run, task, each=jobs)
+    study = Study({}, {}, {})
+    for name in methods:
+        own = [
+            trial
+            for job, done in zip(jobs, results, strict=True)
+            if job.name == name
+            for trial in done
+        ]
+        study.episodes[name] = own[0][0]
+        study.returns[name] = np.array([trial[1] for trial in own])
+        study.theta[name] = np.array([trial[2] for trial in own])
+    return study
 
 
 def sweep(
     name: str, estimator: Estimator, step: Callable[[float], Step], rates: Iterable[float]
-) -> dict[str, Method]:
+) -> dict[str, Entry]:
     """One method at several learning rates, for `compare`. `step` is a class such as `Adam`."""
     if not callable(step):
         raise TypeError(f"step must make a step from a rate, as the class Adam does, got {step!r}.")
@@ -90,9 +104,50 @@ def sweep(
     }
 
 
-def _checked(methods: Mapping[str, Method]) -> Iterable[tuple[str, Method]]:
-    check.named("methods", methods, "(estimator, step)")
-    for name, method in methods.items():
-        if not isinstance(method, tuple | list) or len(method) != 2:
-            raise TypeError(f"methods[{name!r}] must be (estimator, step), got {method!r}.")
-    return methods.items()
+def _on_threads(
+    task: Task, jobs: list[Job], threads: int, progress: bool | None
+) -> list[list[Result]]:
+    """With a thread for each job, one job's Python runs while another's kernel does."""
+    outer = 1 if task.environment.capacity else min(threads, len(jobs))
+    results: list[list[Result]] = [[] for _ in jobs]
+    queue, stopped = iter(range(len(jobs))), threading.Event()
+
+    def going_on(episodes: int) -> bool:
+        report(episodes, None)
+        return not stopped.is_set()
+
+    def work(is_caller: bool) -> None:
+        try:
+            for i in queue:
+                if not stopped.is_set():
+                    results[i] = _run(task, jobs[i], Compute(threads // outer), going_on)
+        except BaseException:
+            stopped.set()
+            raise
+
+    total = sum(job.updates * len(job.keys) * job.method.rollouts(task) for job in jobs)
+    with progress_bar(total, progress) as report:
+        share(work, stopped.set, outer)
+    return results
+
+
+def _run(
+    task: Task, job: Job, compute: Compute, going_on: Callable[[int], bool] = bool
+) -> list[Result]:
+    learners = [
+        Learner.__new__(Learner)._begin(task, job.method, job.theta, key, job.evaluate)
+        for key in job.keys
+    ]
+    size = len(learners) * job.method.rollouts(task)
+    try:
+        for _ in range(job.updates):
+            advance(learners, compute)
+            if not going_on(size):
+                return []
+        for learner in learners:
+            learner._curve.catch_up(learner._state.episodes, compute.threads)
+    except DivergenceError as error:
+        error.run = error.run or learner
+        error.args = (f"{job.name}, trial {job.trials[learners.index(error.run)]}: {error}",)
+        raise
+    return [(learner.episodes, learner.returns, learner.theta) for learner in learners]

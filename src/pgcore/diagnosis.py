@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._checks import Array, Indices
+from ._compute import Compute
 from ._plotting import legend, new_figure
 from ._seeds import Keys, Seed, draw_keys
 from ._text import align
-from ._threads import count_workers
 from .closed_forms import exact
 from .estimators import Estimator
 from .task import Task
@@ -87,7 +87,7 @@ def diagnose(
     """
     check.instance("task", task, Task, "a Task")
     check.named("estimators", estimators, "an estimator")
-    theta, threads = check.parameters(theta, task.n_parameters), count_workers(workers)
+    theta, compute = check.parameters(theta, task.n_parameters), Compute.of(workers)
     keys = draw_keys(rng, check.integer("repeats", repeats, 2, check.MAX_TRIALS))
     check.fits("The estimates of these repeats", 24 * len(keys) * len(theta))
     sizes = np.atleast_1d(rollouts).tolist()
@@ -105,7 +105,7 @@ def diagnose(
     diagnosis = Diagnosis(np.array(sizes), len(keys), {}, {}, {})
     for name, series in sized.items():
         errors = [
-            _errors(_repeat(estimator, task, theta, keys, threads), targets[estimator.natural])
+            _errors(_repeat(estimator, task, theta, keys, compute), targets[estimator.natural])
             for estimator in series
         ]
         columns = np.reshape(errors, (-1, 3)).T
@@ -113,10 +113,10 @@ def diagnose(
     return diagnosis
 
 
-def _repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, workers: int) -> Array:
+def _repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, compute: Compute) -> Array:
     size, gradients = estimator._together(task), []
     for part in np.split(keys, range(size, len(keys), size)):
-        estimates = estimator._estimate_each(task, np.tile(theta, (len(part), 1)), part, workers)
+        estimates = estimator._estimate_each(task, np.tile(theta, (len(part), 1)), part, compute)
         gradients += [estimate.gradient for estimate in estimates]
     return np.array(gradients)
 

@@ -39,11 +39,15 @@ class Features(ABC):
     def size(self, inputs: int) -> int:
         return check.integer("the number of features", self.count(inputs), 1, MAX_FEATURES)
 
+    def table(self, inputs: int) -> PolicyTable:
+        """A policy kernel whose action is the features."""
+        return _table(self, inputs)
+
     def __call__(self, states: ArrayLike) -> Array:
         """(..., K), for `states` of shape (..., inputs)."""
         states = np.atleast_1d(check.finite_array("states", states))
         size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
-        features, _ = run_policy(_table(self, rows.shape[1]), np.empty(0), rows, size, None)
+        features, _ = run_policy(self.table(rows.shape[1]), np.empty(0), rows, size, None)
         if not check.all_finite(features):
             raise ValueError(f"states must lie in the domain of {self!r}.")
         return features.reshape(*states.shape[:-1], size)

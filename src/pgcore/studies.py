@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from . import tasks
-from .comparison import Method
+from .comparison import Entry
 from .estimators import (
     EpisodicNAC,
     FiniteDifferences,
@@ -20,12 +20,12 @@ from .task import Task
 class Plan(NamedTuple):
     task: Callable[..., Task]
     episodes: int
-    methods: dict[str, Method]
+    methods: dict[str, Entry]
 
 
 def _usual(
     rollouts: int, half_life: int, rate: float, spread: float, kl: float, damping: float = 0.0
-) -> dict[str, Method]:
+) -> dict[str, Entry]:
     """Three methods under Adam at `rate`, and the natural gradient with steps of `kl`."""
     adam = Adam(Decay(rate, half_life))
     natural = NaturalGradient(rollouts, damping=damping), KLStep(Decay(kl, half_life))
@@ -37,7 +37,7 @@ def _usual(
     }
 
 
-SWIMMER: dict[str, Method] = {
+SWIMMER: dict[str, Entry] = {
     "Finite differences": (FiniteDifferences(24, sigma=0.5), UnitStep(2.0)),
     "Likelihood ratio": (Reinforce(12), GradientAscent(10.0)),
     "Policy gradient theorem": (PolicyGradientTheorem(12), GradientAscent(10.0)),

@@ -1,5 +1,6 @@
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,9 @@ from ._seeds import Keys, Seed, one_key
 from ._simulation import DivergenceError, Sampling, simulate
 from ._threads import count_workers
 from .environments import Environment
-from .policies import Policy
+from .environments.gymnasium import Gymnasium
+from .environments.python import Function
+from .policies import LinearGaussian, Policy
 from .rollouts import Rollouts
 
 EVALUATION_SEED = 0x5EED_0F_E7A1  # far from the seeds that people pick for learning
@@ -21,6 +24,7 @@ EVALUATION_SEED = 0x5EED_0F_E7A1  # far from the seeds that people pick for lear
 class Task:
     """Maximise J(θ) = E[Σ_t γ^t r_t] for a policy that acts on an environment.
 
+    `environment` may also be a Gymnasium environment, a vector environment or a registered name.
     An episode lasts at most `horizon` steps, and γ is `discount`. `bounds` is (low, high), each a
     number or one per parameter; learning clips θ to them after every update.
     """
@@ -31,22 +35,45 @@ class Task:
     _: KW_ONLY
     discount: float = 1.0
     bounds: tuple[ArrayLike, ArrayLike] | None = None
-    evaluations: int = 100
+    evaluations: int = 0  # in a random environment; 0 means 100, or 10 in a costly one
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
     _box: tuple[Array, Array] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        check.instance("environment", self.environment, Environment, "an Environment")
+        if isinstance(self.environment, str) or hasattr(self.environment, "action_space"):
+            vars(self)["environment"] = Gymnasium(self.environment)
+        check.instance("environment", self.environment, Environment, "pgcore's or Gymnasium's")
         check.instance("policy", self.policy, Policy, "a Policy")
         self.policy.check_fit(self.environment)
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
         vars(self).update(
             horizon=horizon,
             discount=check.fraction("discount", self.discount),
-            evaluations=check.integer("evaluations", self.evaluations, 1, check.MAX_ROLLOUTS),
+            evaluations=check.integer("evaluations", self.evaluations, 0, check.MAX_ROLLOUTS)
+            or (10 if self.environment.costly else 100),
             _box=_box(self.bounds, self.n_parameters),
             _tables=(self.environment.table(), self.policy.table(self.environment, horizon)),
         )
+
+    @classmethod
+    def from_function(
+        cls,
+        function: Callable[[Array], float],
+        n_parameters: int,
+        *,
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        sigma: float = 0.5,
+    ) -> Self:
+        """Maximise `function(theta)`. An episode is one call, and `sigma` the noise added to θ."""
+        environment = Function(function, n_parameters)
+        return cls(environment, LinearGaussian(1, n_parameters, sigma), 1, bounds=bounds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # the tables hold addresses, which mean nothing in another process
 
     @property
     def n_parameters(self) -> int:
@@ -101,6 +128,16 @@ class Task:
         if self.environment.choices is None:
             return batch
         return replace(batch, actions=batch.actions[..., 0].astype(np.int64))
+
+    def controller(self) -> object:
+        """A capsule of a new `pg_controller`, through which C code runs this task's policy."""
+        from ._kernels.controller import controller
+
+        network, by_step = self.policy.as_network(self.environment, self.horizon)
+        featurizer = network.features.table(network.inputs) if by_step is None else None
+        rows = b"" if by_step is None else by_step.tobytes()
+        sizes = network.n_features, self.environment.actions, self.horizon
+        return controller(self._tables[1], featurizer, rows, *sizes)
 
     def clip(self, theta: Array) -> Array:
         """The nearest parameters within the bounds."""

@@ -18,6 +18,7 @@ def sums_to_go(
     first_out: Array,
     rows_out: Array | None,
 ) -> None: ...
+def draw(key: int, for_parameters: bool, uniform: bool, out: Array) -> None: ...
 
 class Replay:
     def __init__(self, policy: object, theta: Array) -> None: ...
@@ -28,5 +29,11 @@ class Replay:
         self, inputs: Array, noise: Array, direction: Array, spans: Indices, slopes_out: Array
     ) -> None: ...
     def act(
-        self, inputs: Array, spans: Indices, key: int | None, actions_out: Array, noise_out: Array
+        self,
+        inputs: Array,
+        spans: Indices,
+        key: int | None,
+        rollout: int,
+        actions_out: Array,
+        noise_out: Array,
     ) -> None: ...

@@ -1,19 +1,16 @@
-class Table:
+from typing import Any
+
+from ..environments import Environment
+
+def address_in(capsule: object) -> int: ...
+def read_environment(address: int) -> dict[str, Any]: ...
+
+class EnvironmentTable:
     capsule: object
+    def __init__(self, environment: Environment, source: str | int, constants: bytes) -> None: ...
 
-class EnvironmentTable(Table):
-    def __init__(
-        self,
-        module: str,
-        constants: bytes,
-        states: int,
-        observed: int,
-        actions: int,
-        stochastic: bool,
-        terminates: bool,
-    ) -> None: ...
-
-class PolicyTable(Table):
+class PolicyTable:
+    capsule: object
     def __init__(
         self,
         module: str,

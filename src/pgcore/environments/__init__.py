@@ -5,7 +5,9 @@ from .bandit import GaussianBandit, MultiArmedBandit
 from .base import Environment
 from .cart_pole import CartPole
 from .catch import Catch
+from .external import External
 from .lqr import LQR
+from .native import NativeEnvironment
 from .pendulum import Pendulum
 from .swimmer import Swimmer
 
@@ -15,8 +17,10 @@ __all__ = [
     "CartPole",
     "Catch",
     "Environment",
+    "External",
     "GaussianBandit",
     "MultiArmedBandit",
+    "NativeEnvironment",
     "Pendulum",
     "Swimmer",
 ]

@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 from .._constants import Constants, pack
@@ -10,6 +11,8 @@ class Environment(ABC):
 
     kernel: ClassVar[str]
     """The name of its file in pgcore_ext/environments/."""
+    costly: ClassVar[bool] = False
+    """Whether episodes cost so much that learning should spend none on its curve."""
 
     @property
     @abstractmethod
@@ -48,13 +51,25 @@ class Environment(ABC):
         """Whether an episode can end before the horizon."""
         return False
 
+    @property
+    def scratch(self) -> int:
+        """Rows of scratch that its kernel needs."""
+        return self.states
+
+    @property
+    def capacity(self) -> int:
+        """If not 0, it runs one block at a time, of at most this many rollouts."""
+        return 0
+
     def table(self) -> EnvironmentTable:
-        return EnvironmentTable(
-            f"environments.{self.kernel}",
-            pack(self.constants()),
-            self.states,
-            self.observed,
-            self.actions,
-            self.stochastic,
-            self.terminates,
+        return EnvironmentTable(self, f"environments.{self.kernel}", pack(self.constants()))
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Held during a simulation."""
+        return nullcontext()
+
+    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+        """The error for a status that its kernel returned."""
+        return RuntimeError(
+            f"the environment failed with status {status} at step {step} of rollout {rollout}."
         )

@@ -1,22 +1,30 @@
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Executor
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Array
+from .._compute import Compute, cut
 from .._seeds import Keys, Seed, one_key
-from .._simulation import DivergenceError, Sampling, simulate
+from .._simulation import DivergenceError, Sampling
 from .._store import Store
 from .._threads import count_workers
+from ..episodes import Episodes
 from ..task import Task
+from ._batches import WIDEST_GROUP, run_batches, stored
 from .estimate import Estimate
 from .summaries import Average, Regression, Summary
 
-GROUP = 192  # a multiple of every baseline group, so that no slab splits one
-SLAB = 50 * GROUP
+T = TypeVar("T")
+
+SLAB = 50 * WIDEST_GROUP
 SLAB_NUMBERS = 2**21
 
 
@@ -44,58 +52,99 @@ class Estimator(ABC):
         """
 
     def estimate(
-        self, task: Task, theta: ArrayLike, *, rng: Seed = None, workers: int | None = None
+        self,
+        task: Task,
+        theta: ArrayLike,
+        *,
+        rng: Seed = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
     ) -> Estimate:
-        """The gradient at θ. The result is the same to the bit for any number of `workers`."""
+        """The gradient at θ. It is the same to the bit for any `workers` and `executor`."""
         check.instance("task", task, Task, "a Task")
         thetas = check.parameters(theta, task.n_parameters)[None]
-        return self._estimate_each(task, thetas, one_key(rng), count_workers(workers))[0]
+        return self._estimate_each(task, thetas, one_key(rng), Compute.of(workers, executor))[0]
 
     def _together(self, task: Task) -> int:
         """How many estimates to make in one call: enough to fill the lanes, in bounded memory."""
-        if self.sampling(task) is None:
+        if self.sampling(task) is None or task.environment.capacity:
             return 1
         return max(1, min(SLAB // 2, SLAB_NUMBERS // task.n_parameters) // self.rollouts)
 
-    def _estimate_each(self, task: Task, thetas: Array, keys: Keys, workers: int) -> list[Estimate]:
+    def _estimate_each(
+        self, task: Task, thetas: Array, keys: Keys, compute: Compute
+    ) -> list[Estimate]:
         """An estimate for each of `thetas` (m, d), simulated together so that lanes are full."""
-        sampling = self.sampling(task)
+        sampling, (m, d) = self.sampling(task), thetas.shape
         if sampling is None:
-            return [self._stored(task, thetas, keys, row, workers) for row in range(len(thetas))]
+            assert isinstance(self, ScoreEstimator)
+            stores = (
+                stored(task, thetas, keys, i, range(self.rollouts), compute) for i in range(m)
+            )
+            return list(map(self._from_store, stores))
         totals: list[Summary] = []
         paired = sampling.perturbed > 0 and task.environment.stochastic
-        for slab in _slabs(self.rollouts, thetas.shape[1], sampling.pooled):
-            simulation = simulate(task, sampling, thetas, keys, slab, workers)
-            for row in range(len(thetas)):
-                results = simulation.results[row]
+        for slab in _slabs(self.rollouts, d, sampling.pooled):
+            results, group = run_batches(task, sampling, thetas, keys, slab, compute)
+            for row in range(m):
                 part: Summary = (
-                    Average.of_groups(results, len(slab), simulation.group)
+                    Average.of_groups(results[row], len(slab), group)
                     if sampling.pooled
-                    else Regression.of(results, paired)
+                    else Regression.of(results[row], paired)
                 )
                 if slab.start:
                     totals[row] = totals[row].merge(part)
                 else:
                     totals.append(part)
-        return [self._finish(total, thetas.shape[1]) for total in totals]
+        return [self._finish(total, d) for total in totals]
 
     def _finish(self, summary: Summary, d: int) -> Estimate:
         return summary.estimate()
 
-    def _stored(self, task: Task, thetas: Array, keys: Keys, row: int, workers: int) -> Estimate:
-        theta, key = thetas[row].copy(), keys[row : row + 1]
-        try:
-            return self._from_store(Store.simulated(task, theta, key, self.rollouts, workers))
-        except DivergenceError as error:
-            error._row = row
-            raise
+    def _require_enough(self, episodes: int) -> None:
+        if episodes < self.fewest_rollouts:
+            raise ValueError(
+                f"{type(self).__name__} needs at least {self.fewest_rollouts} episodes, got {episodes}."
+            )
+
+
+class ScoreEstimator(Estimator):
+    """One that needs only scores and rewards, which may come from anywhere."""
+
+    def from_episodes(self, episodes: Episodes, *, workers: int | None = None) -> Estimate:
+        """The gradient from all of `episodes`, whatever `rollouts` is."""
+        check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
+        self._require_enough(len(episodes))
+        return _apply(self._from_store, episodes, workers)
+
+    def summarize(self, episodes: Episodes, *, workers: int | None = None) -> Summary:
+        """A summary of constant size, to `merge` with those of other batches and then `estimate`.
+
+        Each batch has a baseline of its own.
+        """
+        check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
+        return _apply(self._summarize, episodes, workers)
 
     def _from_store(self, store: Store) -> Estimate:
-        raise NotImplementedError
+        return self._summarize(store).estimate()
+
+    def _summarize(self, store: Store) -> Summary:
+        raise ValueError(f"{self!r} needs several passes, so it takes its episodes all at once.")
+
+
+def _apply(method: Callable[[Store], T], episodes: Episodes, workers: int | None) -> T:
+    store = copy(episodes._store)
+    store.workers = count_workers(workers)
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return method(store)
+    except DivergenceError:
+        episodes._explain_failure()
+        raise
 
 
 @lru_cache(maxsize=64)
-def _slabs(rollouts: int, d: int, pooled: bool) -> tuple[range, ...]:
+def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
     """Cut the rollouts into pieces that are summarised one by one, to bound the memory."""
     if pooled:
         size = min(10 * SLAB, 12 * SLAB_NUMBERS // d)
@@ -104,6 +153,4 @@ def _slabs(rollouts: int, d: int, pooled: bool) -> tuple[range, ...]:
         check.fits(
             "A regression on this many rollouts and parameters", 16 * d * min(size, rollouts)
         )
-    size = max(2, size // GROUP) * GROUP
-    last = max(0, rollouts // size - 1) * size
-    return (*(range(i, i + size) for i in range(0, last, size)), range(last, rollouts))
+    return cut(range(rollouts), max(2, size // WIDEST_GROUP) * WIDEST_GROUP)

@@ -9,14 +9,14 @@ from .._simulation import Credit, Sampling
 from .._store import Store
 from ..features import Features
 from ..task import Task
-from .base import Estimator
+from .base import ScoreEstimator
 from .estimate import Estimate
 from .natural_gradient import sandwich
-from .summaries import Average, Regression
+from .summaries import Average, GrowingRegression, Regression, Summary
 
 
 @dataclass(frozen=True)
-class EpisodicNAC(Estimator):
+class EpisodicNAC(ScoreEstimator):
     """The episodic natural actor-critic: least squares of the returns on [Σ_t ψ_t, 1].
 
     The weights are the natural gradient F⁻¹∇J, where F is the Fisher matrix of whole episodes.
@@ -46,6 +46,11 @@ class EpisodicNAC(Estimator):
         if self.baseline == "time":
             return _with_time_variant_baseline(store)
         return Regression.of(store.columns(store.ones())).estimate()
+
+    def _summarize(self, store: Store) -> Summary:
+        if self.baseline != "constant":
+            return super()._summarize(store)
+        return GrowingRegression.of(store.columns(store.ones()))
 
 
 def _with_start_features(store: Store, features: Features) -> Estimate:

@@ -7,14 +7,13 @@ from .._checks import Array, Indices
 from .._store import Store
 from ..features import Features, Polynomial
 from ..task import Task
-from .base import Estimator
+from .base import ScoreEstimator
 from .critic import FOLDS, cross_fit
-from .estimate import Estimate
 from .summaries import Average
 
 
 @dataclass(frozen=True)
-class GeneralizedAdvantage(Estimator):
+class GeneralizedAdvantage(ScoreEstimator):
     """The mean of Σ_t ψ_t A_t, with A_t = Σ_k (γλ)^k δ_{t+k} and δ_t = r_t + γV(s_{t+1}) − V(s_t).
 
     It trades bias for variance. γ is `discount`, or the task's if that is smaller, and the factor
@@ -37,8 +36,8 @@ class GeneralizedAdvantage(Estimator):
     def sampling(self, task: Task) -> None:
         task.policy.check_score()
 
-    def _from_store(self, store: Store) -> Estimate:
-        return Average.of_pieces(store.each_columns(self._advantages(store))).estimate()
+    def _summarize(self, store: Store) -> Average:
+        return Average.of_pieces(store.each_columns(self._advantages(store)))
 
     def _advantages(self, store: Store) -> Array:
         gamma, (rows, episodes, steps) = min(float(self.discount), store.discount), store.index

@@ -5,14 +5,13 @@ from .._checks import Array
 from .._simulation import Credit, Sampling
 from .._store import Store
 from ..task import Task
-from .base import Estimator
+from .base import ScoreEstimator
 from .baselines import Baseline, ValueBaseline, optimal_columns
-from .estimate import Estimate
 from .summaries import Average
 
 
 @dataclass(frozen=True)
-class _LikelihoodRatio(Estimator):
+class _LikelihoodRatio(ScoreEstimator):
     rollouts: int = 12
     baseline: Baseline = "mean"
 
@@ -33,10 +32,10 @@ class _LikelihoodRatio(Estimator):
             return Sampling(True, self.credit, self.baseline is not None, pooled=True)
         return None
 
-    def _from_store(self, store: Store) -> Estimate:
+    def _summarize(self, store: Store) -> Average:
         if self.baseline == "optimal":
-            return Average.of(optimal_columns(store, self.credit)).estimate()
-        return Average.of_pieces(store.each_columns(self._weights(store))).estimate()
+            return Average.of(optimal_columns(store, self.credit))
+        return Average.of_pieces(store.each_columns(self._weights(store)))
 
     def _weights(self, store: Store) -> Array:
         if isinstance(self.baseline, ValueBaseline):

@@ -9,7 +9,7 @@ from .._checks import Array
 from .._linalg import gram, product, pseudo_inverse
 from .._store import Store
 from ..task import Task
-from .base import Estimator
+from .base import ScoreEstimator
 from .baselines import ValueBaseline
 from .estimate import Estimate
 from .likelihood_ratio import PolicyGradientTheorem
@@ -20,7 +20,7 @@ ERROR_GROUPS = 32
 
 
 @dataclass(frozen=True)
-class NaturalGradient(Estimator):
+class NaturalGradient(ScoreEstimator):
     """(F + `damping` I)⁻¹∇J, with ∇J from the policy gradient theorem and F = mean Σ_t ψ_t ψ_tᵀ.
 
     The solver is "direct", or "cg" for at most `iterations` of conjugate gradients, which never

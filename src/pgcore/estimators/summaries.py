@@ -22,9 +22,11 @@ EPSILON = float(np.finfo(float).eps)
 
 
 class Summary(Protocol):
-    def merge(self, other: Self) -> Self: ...
+    def merge(self, other: Self) -> Self:
+        """The summary of both batches."""
 
-    def estimate(self) -> Estimate: ...
+    def estimate(self) -> Estimate:
+        """The gradient from all the episodes so far."""
 
 
 @dataclass(slots=True)
@@ -57,6 +59,7 @@ class Average:
         return cls(count, moments[0] + shift, squares)
 
     def merge(self, other: Self) -> Self:
+        _check_alike(self, other, "mean")
         count, mean, gap = _pool(self, other)
         return type(self)(count, mean, self.squares + other.squares + gap**2)
 
@@ -101,7 +104,9 @@ class Regression:
         factor = kernel.triangulate(stacked)
         weights, rank, _ = _solve(factor, count)
         # Large batches from one distribution contribute in proportion to their sizes.
-        variance = sum((part.count / count) ** 2 * part.variance for part in (self, other))
+        large = [part for part in (self, other) if part.count >= 10 * len(weights)] or [self]
+        per_episode = sum(p.count**2 * p.variance for p in large) / sum(p.count for p in large)
+        variance = per_episode / count
         return type(self)(count, mean, factor, weights, rank, np.asarray(variance), self.paired)
 
     def estimate(self) -> Estimate:
@@ -111,6 +116,40 @@ class Regression:
     def fitted_spread(self) -> float:
         """The standard deviation of the fitted returns, which on scores is √(wᵀFw)."""
         return float(scipy.linalg.norm(self.weights @ self.factor[:-1]) / (self.count - 1) ** 0.5)
+
+
+@dataclass(slots=True)
+class GrowingRegression:
+    """A regression on batches of any size. Small ones wait until there are enough for a jackknife."""
+
+    settled: Regression | None
+    waiting: Array
+
+    @classmethod
+    def of(cls, columns: Array, settled: Regression | None = None) -> Self:
+        if _check_finite(columns).shape[1] < max(1000, 20 * len(columns)):
+            return cls(settled, columns)
+        return cls(_both(settled, Regression.of(columns)), np.empty((len(columns), 0)))
+
+    def merge(self, other: Self) -> Self:
+        _check_alike(self, other, "waiting")
+        return self.of(np.hstack([self.waiting, other.waiting]), _both(self.settled, other.settled))
+
+    def estimate(self) -> Estimate:
+        rest = Regression.of(self.waiting.copy()) if self.waiting.size else None
+        total = _both(self.settled, rest)
+        if total is None or total.count < 2:
+            raise ValueError("a regression needs at least 2 episodes, got 1.")
+        return total.estimate()
+
+
+def _both(a: Regression | None, b: Regression | None) -> Regression | None:
+    return a.merge(b) if a and b else a or b
+
+
+def _check_alike(a: object, b: object, field: str) -> None:
+    if type(a) is not type(b) or len(getattr(a, field)) != len(getattr(b, field)):
+        raise ValueError("only summaries from one estimator and of one size of θ can be merged.")
 
 
 def _check_finite(moments: Array) -> Array:

@@ -109,11 +109,27 @@ class DMP(Policy):
         theta[: self.n_weights] = weights.T.ravel()
         return policy, theta
 
+    def noise(self, theta: ArrayLike, actions: ArrayLike, *, dt: float | None = None) -> Array:
+        """The ε, (steps, dof), under which the primitive gives these actions."""
+        from scipy.signal import lfilter
+
+        rates, dt = check.last_axis("actions", actions, self.dof), self._time_step(dt)
+        quiet = self.path(theta, len(rates) + 1, dt=dt)
+        # Noise moves y, and the spring answers with a change of z that is linear in that move.
+        extra, (tau, _) = rates - np.diff(quiet, axis=0) / dt, self._times()
+        pull = dt * self.alpha / tau
+        moved = dt * (extra.cumsum(axis=0) - extra)
+        return np.asarray(
+            extra - lfilter([0, -pull * self.beta / tau], [1, pull - 1], moved, axis=0)
+        )
+
     def table(self, environment: Environment, horizon: int) -> PolicyTable:
         dt = self._time_step(getattr(environment, "dt", None))
         return self._table(self.features(horizon, dt=dt), dt)
 
-    def as_network(self, environment: Environment, horizon: int) -> tuple[LinearGaussian, Array]:
+    def as_network(
+        self, environment: Environment | None, horizon: int
+    ) -> tuple[LinearGaussian, Array]:
         linear = LinearGaussian(self.basis, self.dof, self.sigma, learn_sigma=self.learn_sigma)
         return linear, self.features(horizon, dt=getattr(environment, "dt", None))
 

@@ -1,0 +1,155 @@
+"""What a learner hands out to a loop of the user's, and what it gets back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as check
+from ._checks import Array
+from ._kernels.replay import draw
+from ._layers import run_policy
+from ._store import Store
+from .policies import Policy
+from .policies.dmp import DMP
+from .policies.network import Network
+from .task import Task
+
+
+class Request:
+    """One episode to run. Either call `act` at each step, or apply `theta` and `noise` yourself."""
+
+    def __init__(self, task: Task, theta: Array, noise: Array | None, key: int, index: int) -> None:
+        self.theta = theta
+        """The parameters for this episode, (d,)."""
+        self.noise = np.zeros((task.horizon, task.environment.actions)) if noise is None else noise
+        """ε for each step, (T, actions). For a softmax, a uniform number u: take the first action
+        whose cumulative probability exceeds it. All zero if the episode should not explore."""
+        self.index = index
+        """Its place in the batch."""
+        self.explore = noise is not None
+        self._policy, self._key = task.policy, key
+        self._table = task._tables[1]
+        self._states: list[Array] = []
+        self._actions: list[Any] = []
+
+    def act(self, state: ArrayLike | None = None) -> Any:
+        """The next step's action. The request remembers both, so `tell` needs only the rewards."""
+        policy, step = self._policy, len(self._actions)
+        if step == len(self.noise):
+            raise ValueError(f"this episode has taken all {step} steps of its horizon.")
+        seen = None if state is None else check.finite_array("state", state).ravel().copy()
+        if not isinstance(policy, Network):
+            if step == 0:
+                clock, key = np.empty((len(self.noise), 0)), self._key if self.explore else None
+                self._planned, _ = run_policy(
+                    self._table, self.theta, clock, policy.outputs, key, len(clock), self.index
+                )
+            action = self._planned[step]
+        elif seen is None:
+            raise ValueError(f"state must be given, since {type(policy).__name__} reads it.")
+        elif not policy.discrete:
+            action = policy.act(self.theta, seen) + self.noise[step]
+        elif self.explore:
+            below = policy._probabilities(self.theta, seen).cumsum()[:-1]
+            action = below.searchsorted(self.noise[step, 0], side="right")
+        else:
+            action = policy.act(self.theta, seen)
+        self._states += [] if seen is None else [seen]
+        self._actions.append(action)
+        return action.copy()
+
+    def __repr__(self) -> str:
+        return f"<Request {self.index}>"
+
+
+def make_requests(task: Task, thetas: Array, explore: bool, key: int) -> list[Request]:
+    """With the noise that the rollout loop would draw for the same key."""
+    shape = len(thetas), task.horizon, task.environment.actions
+    check.fits("The noise of these rollouts", 8 * shape[0] * shape[1] * shape[2])
+    noise = np.empty(shape if explore else 0)
+    if explore:
+        draw(key, False, task.policy.discrete, noise.reshape(len(thetas), -1))
+        noise *= 1 if task.policy.discrete else task.policy.sigmas(thetas[0])
+    return [
+        Request(task, theta.copy(), noise[i] if explore else None, key, i)
+        for i, theta in enumerate(thetas)
+    ]
+
+
+class Report(NamedTuple):
+    """An episode as told. `states` has no row, a row for each step, or the final state as well."""
+
+    rewards: Array
+    noise: Array
+    states: Array
+    terminated: bool
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        request: Request,
+        rewards: ArrayLike,
+        states: ArrayLike | None,
+        actions: ArrayLike | None,
+        final_state: ArrayLike | None,
+        terminated: bool | None,
+    ) -> "Report":
+        name = f"the rewards of request {request.index}"
+        told = check.finite_array(name, np.atleast_1d(rewards)).copy()
+        steps, taken = len(told), len(request._actions)
+        if told.ndim != 1 or not 1 <= steps <= task.horizon:
+            raise ValueError(
+                f"rewards must be 1 to {task.horizon} numbers, got shape {told.shape}."
+            )
+        ended = steps < task.horizon if terminated is None else bool(terminated)
+        width = task.environment.observed
+        if not request.explore:
+            return cls(told, np.zeros((steps, task.policy.outputs)), np.empty((0, width)), ended)
+        if taken and taken != steps:
+            raise ValueError(
+                f"rewards must have one number for each of {taken} steps, got {steps}."
+            )
+        if states is None and request._states:
+            states = request._states
+        seen = np.empty((0, width)) if states is None else _steps("states", states, steps, width)
+        if actions is None and taken and task.policy.discrete:
+            actions = request._actions
+        noise = _noise(task, request, seen, actions, steps)
+        if final_state is not None and len(seen):
+            seen = np.vstack([seen, check.shaped("final_state", np.ravel(final_state), (width,))])
+        return cls(told, noise, seen, ended)
+
+
+def _steps(name: str, value: ArrayLike, steps: int, width: int) -> Array:
+    array = check.real_array(name, value)
+    return check.shaped(name, array[:, None] if array.ndim == 1 == width else array, (steps, width))
+
+
+def _noise(
+    task: Task, request: Request, states: Array, actions: ArrayLike | None, steps: int
+) -> Array:
+    policy: Policy = task.policy
+    if isinstance(policy, Network) and not len(states):
+        raise ValueError(f"states must be told, since {type(policy).__name__} reads them.")
+    if actions is None:
+        if policy.discrete:
+            raise ValueError("actions must be told, since they are discrete.")
+        return request.noise[:steps].copy()
+    chosen = _steps("actions", actions, steps, task.environment.actions)
+    if isinstance(policy, DMP):
+        return policy.noise(request.theta, chosen, dt=getattr(task.environment, "dt", None))
+    assert isinstance(policy, Network)
+    return policy.noise(request.theta, states, chosen[:, 0] if policy.discrete else chosen)
+
+
+def store_of(task: Task, theta: Array, reports: list[Report], workers: int) -> Store:
+    lengths = np.array([len(report.rewards) for report in reports])
+    ended, states, final = np.array([report.terminated for report in reports]), None, None
+    if all(len(report.states) for report in reports):
+        states = np.concatenate([report.states[: len(report.rewards)] for report in reports])
+        if all(r.terminated or len(r.states) > len(r.rewards) for r in reports):
+            final = np.array([report.states[-1] for report in reports])
+    rewards, noise = (np.concatenate([report[i] for report in reports]) for i in range(2))
+    return Store.packed(task, theta, states, noise, rewards, lengths, final, ended, workers)

@@ -1,0 +1,67 @@
+from typing import TYPE_CHECKING, NoReturn
+
+from .. import _checks as check
+from .._constants import Constants
+from .base import Environment
+
+MAX_SIZE = 10**5
+
+
+class Declared(Environment):
+    """An environment whose sizes its user states."""
+
+    if TYPE_CHECKING:
+        states: int
+    else:  # plain attributes in place of the properties
+        states = observed = actions = choices = stochastic = terminates = scratch = None
+        capacity = 0
+
+    def declare(
+        self, states: int, observed: int | None, actions: int | None, choices: int | None
+    ) -> None:
+        if (actions is None) == (choices is None):
+            raise ValueError("give either actions, if they are continuous, or choices.")
+        states = check.integer("states", states, 1, MAX_SIZE)
+        vars(self).update(
+            states=states,
+            observed=check.integer("observed", states if observed is None else observed, 0, states),
+            actions=check.integer("actions", 1 if actions is None else actions, 1, MAX_SIZE),
+            choices=None if choices is None else check.integer("choices", choices, 1, MAX_SIZE),
+            stochastic=False,
+            terminates=True,
+            scratch=1,
+        )
+
+    def __repr__(self) -> str:
+        action = f"actions={self.actions}" if self.choices is None else f"choices={self.choices}"
+        return f"{type(self).__name__}(states={self.states}, {action})"
+
+
+class External(Declared):
+    """A simulator or robot that pgcore does not step: use it with a `Learner` or a controller.
+
+    `states` is how many numbers a policy sees. Give `actions` for continuous actions, or `choices`
+    for discrete ones, and `dt` if the policy is a movement primitive.
+    """
+
+    kernel = "native"
+    costly = True
+
+    def __init__(
+        self,
+        *,
+        states: int = 1,
+        actions: int | None = None,
+        choices: int | None = None,
+        dt: float | None = None,
+    ) -> None:
+        self.declare(states, None, actions, choices)
+        self.dt = None if dt is None else check.positive("dt", dt)
+
+    def constants(self) -> Constants:
+        return []
+
+    def exclusive(self) -> NoReturn:
+        raise ValueError(
+            "pgcore cannot step an External environment; run it yourself with Learner.ask and tell."
+        )

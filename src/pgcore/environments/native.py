@@ -1,0 +1,140 @@
+"""Environments that are written in C, Cython or Numba."""
+
+import ctypes
+import threading
+from contextlib import AbstractContextManager
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._constants import Constants
+from .._kernels.tables import EnvironmentTable, address_in, read_environment
+from .external import MAX_SIZE, Declared
+
+ENDED_UNDECLARED = 1000  # as in the kernel
+
+
+def _signature(*arguments: str) -> str:
+    return f"intc({', '.join('CPointer(float64)' if a == '*' else a for a in arguments)})"
+
+
+class NativeEnvironment(Declared):
+    """An environment from compiled functions, which run in the rollout loop without the GIL.
+
+    `step` and `reset` are Numba cfuncs, ctypes functions or capsules, with the signatures of
+    pgcore.h: for one rollout, or with `block=True` for many. Several threads call them at once.
+    Each call gets `constants`, and as many fresh uniform and then normal numbers as
+    `reset_random` or `step_random` ask for. `terminates` says whether `step` may end an episode.
+    """
+
+    RESET = _signature(*"***")
+    STEP = _signature("*", "intp", *"****")
+    RESET_BLOCK = _signature("*", "intp", "intp", *"**")
+    STEP_BLOCK = _signature("*", "intp", "intp", "intp", *"*****")
+
+    kernel = "native"
+
+    def __init__(
+        self,
+        step: Any,
+        reset: Any = None,
+        *,
+        states: int,
+        observed: int | None = None,
+        actions: int | None = None,
+        choices: int | None = None,
+        constants: ArrayLike = (),
+        reset_random: tuple[int, int] = (0, 0),
+        step_random: tuple[int, int] = (0, 0),
+        terminates: bool = True,
+        block: bool = False,
+        dt: float | None = None,
+    ) -> None:
+        self.declare(states, observed, actions, choices)
+        self.step, self.reset, self.block = step, reset, bool(block)
+        self.dt = None if dt is None else check.positive("dt", dt)
+        self._own = check.real_array("constants", constants).copy()
+        self._randoms = [
+            *_counts("reset_random", reset_random),
+            *_counts("step_random", step_random),
+        ]
+        scratch = self.states + self.actions + 2 * sum(self._randoms)
+        vars(self).update(
+            stochastic=any(self._randoms), terminates=bool(terminates), scratch=scratch
+        )
+        self.constants()
+
+    @staticmethod
+    def from_table(table: Any, *, dt: float | None = None) -> "NativeTable":
+        """From a `pg_environment`: a capsule, a ctypes pointer or a ctypes view of the symbol."""
+        return NativeTable(table, dt)
+
+    def constants(self) -> Constants:
+        reset = 0 if self.reset is None else _function("reset", self.reset, 5 if self.block else 3)
+        step = _function("step", self.step, 9 if self.block else 6)
+        sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
+        return [reset, step, *sizes, self._own]
+
+    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+        if status == ENDED_UNDECLARED:
+            return ValueError(f"step ended an episode at step {step}, but terminates is False.")
+        return super().failure(status, rollout, step)
+
+
+class NativeTable(Declared):
+    """An environment from a `pg_environment` table."""
+
+    def __init__(self, table: Any, dt: float | None) -> None:
+        self.source, self.dt = table, None if dt is None else check.positive("dt", dt)
+        fields = read_environment(_address("table", table))
+        actions = None if fields["choices"] else fields["actions"]
+        self.declare(fields["states"], fields["observed"], actions, fields["choices"])
+        for name in "capacity", "scratch":
+            vars(self)[name] = check.integer(name, fields[name], 0, MAX_SIZE)
+        vars(self).update(stochastic=fields["stochastic"], terminates=fields["terminates"])
+        self._lock = threading.Lock()
+
+    def constants(self) -> Constants:
+        return []
+
+    def table(self) -> EnvironmentTable:
+        return EnvironmentTable(self, _address("table", self.source), b"")
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self._lock if self.capacity else super().exclusive()
+
+
+def _counts(name: str, counts: Any) -> list[int]:
+    if not isinstance(counts, tuple | list) or len(counts) != 2:
+        raise TypeError(f"{name} must be (uniforms, normals), got {counts!r}.")
+    return [check.integer(name, count, 0, MAX_SIZE) for count in counts]
+
+
+def _function(name: str, function: Any, arguments: int) -> int:
+    function = getattr(function, "ctypes", function)
+    types = getattr(function, "argtypes", None)
+    if types is not None and len(types) != arguments:
+        raise TypeError(
+            f"{name} must take {arguments} arguments, got {len(types)}; check block= and pgcore.h."
+        )
+    if not (type(function).__name__ == "PyCapsule" or hasattr(function, "restype")):
+        raise TypeError(
+            f"{name} must be a cfunc, a ctypes function or a capsule, got {function!r}."
+        )
+    return _address(name, function)
+
+
+def _address(name: str, thing: Any) -> int:
+    """A bare integer is refused, since a wrong one would crash the interpreter."""
+    if type(thing).__name__ == "PyCapsule":
+        return address_in(thing)
+    if isinstance(thing, ctypes._Pointer | ctypes.c_void_p) or hasattr(thing, "restype"):
+        address = ctypes.cast(thing, ctypes.c_void_p).value
+    elif isinstance(thing, ctypes.Structure | ctypes.c_int):
+        address = ctypes.addressof(thing)
+    else:
+        raise TypeError(f"{name} must be a capsule or a ctypes object, got {thing!r}.")
+    if not address:
+        raise ValueError(f"{name} must not be NULL.")
+    return address

@@ -1,0 +1,78 @@
+"""Environments that are written in Python."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Array
+from .._constants import Constants
+from .external import Declared
+
+
+class InPython(Declared):
+    """The kernel fills `_seeds` or `_actions`, calls a method, and reads the other arrays."""
+
+    kernel = "python"
+    costly = True
+
+    def open(self, capacity: int, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> None:
+        vars(self)["capacity"] = capacity
+        self._states = np.zeros((capacity, self.states))
+        self._actions = np.zeros((capacity, self.actions))
+        self._rewards, self._ended, self._seeds = np.zeros((3, capacity))
+        self._limits = np.empty((self.actions, 2))
+        self._limits[:, 0], self._limits[:, 1] = low, high
+        self._lock = threading.Lock()
+        self._error: BaseException | None = None
+
+    @abstractmethod
+    def _reset(self, count: int) -> None:
+        """Set the first `count` states. `_seeds` are uniform in [0, 1)."""
+
+    @abstractmethod
+    def _step(self, count: int) -> None:
+        """Set the states and rewards, and `_ended` to 1 for a true end or 2 for a time limit."""
+
+    def constants(self) -> Constants:
+        arrays = self._states, self._actions, self._rewards, self._ended, self._seeds
+        addresses = [array.ctypes.data for array in arrays]
+        return [id(self), self.states, self.actions, *addresses, self._limits]
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self._lock
+
+    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+        error, self._error = self._error, None
+        assert error is not None
+        which = f"rollout {rollout}" if self.capacity == 1 else f"the rollouts from {rollout} on"
+        error.add_note(f"The environment raised this at step {step} of {which}.")
+        return error
+
+
+class Function(InPython):
+    """One step, whose reward is a function of the action."""
+
+    def __init__(self, function: Callable[[Array], float], size: int) -> None:
+        if not callable(function):
+            raise TypeError(f"function must be callable, got {function!r}.")
+        self.function = function
+        self.declare(1, None, check.integer("n_parameters", size, 1, 10**5), None)
+        self.open(1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Function, (self.function, self.actions)
+
+    def _reset(self, count: int) -> None:
+        self._states[0] = 1
+
+    def _step(self, count: int) -> None:
+        value = check.real_array("the function's result", self.function(self._actions[0].copy()))
+        if value.size != 1:
+            raise ValueError(f"the function must return one number, got shape {value.shape}.")
+        self._rewards[0], self._ended[0] = value.item(), 1

@@ -1,0 +1,64 @@
+"""A one-pass estimator's sums for some rollouts, however and wherever they are simulated."""
+
+import numpy as np
+
+from .._checks import Array
+from .._compute import Compute, cut
+from .._kernels.summaries import moments
+from .._seeds import Keys
+from .._simulation import DivergenceError, Sampling, simulate
+from .._store import Store
+from ..task import Task
+
+GROUP = 48  # rollouts that share a baseline
+WIDEST_GROUP = 192
+
+
+def run_batches(
+    task: Task, sampling: Sampling, thetas: Array, keys: Keys, rollouts: range, compute: Compute
+) -> tuple[Array, int]:
+    """The results that `Simulation` describes, and the size of their groups."""
+    limited = task.environment.capacity
+    if compute.executor is not None:
+        unit = (GROUP if sampling.credit else max(2, limited)) if limited else WIDEST_GROUP
+        pieces = compute.cut(rollouts, unit)
+        if len(pieces) > 1 or not (limited and sampling.credit):
+            parts = compute.map(run_batches, task, sampling, thetas, keys, each=pieces)
+            return np.concatenate([part[0] for part in parts], axis=2 - sampling.pooled), parts[0][
+                1
+            ]
+    if limited and sampling.credit:
+        batches = [
+            _by_groups(task, sampling, thetas, keys, i, rollouts, compute) for i in range(len(keys))
+        ]
+        return np.array(batches), GROUP
+    simulation = simulate(task, sampling, thetas, keys, rollouts, compute.threads)
+    return simulation.results, simulation.group
+
+
+def stored(
+    task: Task, thetas: Array, keys: Keys, row: int, rollouts: range, compute: Compute
+) -> Store:
+    try:
+        return Store.simulated(task, thetas[row].copy(), keys[row : row + 1], rollouts, compute)
+    except DivergenceError as error:
+        error._row = row
+        raise
+
+
+def _by_groups(
+    task: Task,
+    sampling: Sampling,
+    thetas: Array,
+    keys: Keys,
+    row: int,
+    rollouts: range,
+    compute: Compute,
+) -> Array:
+    """For an environment that cannot run a whole group at once: store each group, then score it."""
+    parts = []
+    for group in cut(rollouts, GROUP):
+        store = stored(task, thetas, keys, row, group, compute)
+        columns = store.columns(store.weights(sampling.credit, sampling.baseline))
+        parts.append(moments(columns) if sampling.pooled else columns)
+    return np.concatenate(parts, axis=1 - sampling.pooled)

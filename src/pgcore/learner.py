@@ -1,0 +1,242 @@
+"""One method's progress on one task. Its whole state is arrays and counters."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _checks as check
+from . import _files
+from ._checks import Array, Indices
+from ._compute import Compute
+from ._curve import Curve, Point
+from ._seeds import Seed, draw_keys
+from ._simulation import DivergenceError
+from .asking import Report, Request, make_requests
+from .estimators import Estimate, Estimator
+from .methods import Method, choose_method
+from .steps import Memory, Step
+from .task import Task
+
+
+class State(NamedTuple):
+    """All that the next update depends on."""
+
+    theta: Array
+    memory: Memory = ()
+    updates: int = 0
+    episodes: int = 0
+
+
+class Learner:
+    """Improves θ, from episodes that `learn` simulates or that you run with `ask` and `tell`.
+
+    `evaluate` says whether the learning curve is `task.evaluate` of θ. By default it is, unless
+    the environment is outside pgcore; then it is the mean return of each update's own episodes.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        estimator: Estimator | None = None,
+        step: Step | None = None,
+        *,
+        theta: ArrayLike | None = None,
+        rng: Seed = None,
+        evaluate: bool | None = None,
+    ) -> None:
+        self._begin(
+            task, choose_method(task, estimator, step), theta, int(draw_keys(rng, 1)[0]), evaluate
+        )
+
+    def _begin(
+        self, task: Task, method: Method, theta: ArrayLike | None, key: int, evaluate: bool | None
+    ) -> Self:
+        self.task, self._method, self._key = task, method, key
+        self.estimate: Estimate | None = None
+        """The one behind the latest update."""
+        self.interrupted = False
+        """Whether Ctrl-C ended the latest `learn` early."""
+        start = task.initial_theta(key) if theta is None else theta
+        self._state = State(check.parameters(start, task.n_parameters).copy())
+        self._curve = Curve(task, not task.environment.costly if evaluate is None else evaluate)
+        self._curve.add(Point(0, self._state.theta, None))
+        self._told: dict[int, Report] = {}
+        return self
+
+    @property
+    def theta(self) -> Array:
+        """The current parameters, (d,)."""
+        return self._state.theta.copy()
+
+    @property
+    def updates(self) -> int:
+        return self._state.updates
+
+    @property
+    def episodes(self) -> Indices:
+        """The episodes used by each point of the learning curve. Evaluations do not count."""
+        return self._curve.arrays(self._state.episodes)[0]
+
+    @property
+    def returns(self) -> Array:
+        """The learning curve."""
+        return self._curve.arrays(self._state.episodes)[1]
+
+    def ask(self) -> list[Request]:
+        """The episodes that the next update still waits for. Asking again gives the same ones."""
+        key = self._update_key()
+        thetas, explore = self._method.propose(
+            self.task, self._state.theta, self._state.memory, key
+        )
+        return [
+            r for r in make_requests(self.task, thetas, explore, key) if r.index not in self._told
+        ]
+
+    def tell(
+        self,
+        request: Request,
+        rewards: ArrayLike,
+        *,
+        states: ArrayLike | None = None,
+        actions: ArrayLike | None = None,
+        final_state: ArrayLike | None = None,
+        terminated: bool | None = None,
+    ) -> None:
+        """Report each step's reward, in any order of requests. Finite differences need only R.
+
+        Unless `request.act` chose the actions, a policy that reads states needs `states`, and a
+        softmax needs `actions` too. By default an episode `terminated` if it beat the horizon.
+        """
+        check.instance("request", request, Request, "one that ask() gave")
+        if request._key != self._update_key():
+            raise ValueError("request belongs to an earlier update, or to another learner.")
+        if request.index in self._told:
+            raise ValueError(f"request {request.index} was told already.")
+        self._told[request.index] = Report.of(
+            self.task, request, rewards, states, actions, final_state, terminated
+        )
+
+    def update(self, *, workers: int | None = None) -> Estimate:
+        """Step from the episodes told so far. The others count as lost."""
+        if not self._told:
+            raise ValueError("update needs episodes: ask for some, and tell their rewards.")
+        state, threads = self._state, Compute.of(workers).threads
+        told = dict(sorted(self._told.items()))
+        estimate = self._method.from_reports(
+            self.task, state.theta, state.memory, self._update_key(), told, threads
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._apply(estimate, threads)
+        return estimate
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything to one .npz file. An earlier file stays whole until the new one is."""
+        state, told = self._state, sorted(self._told)
+        arrays = {
+            "parts": np.array(self._parts()),
+            "key": np.uint64(self._key),
+            "counters": np.array([state.updates, state.episodes, self._curve.evaluated]),
+            "theta": state.theta,
+            "episodes": self.episodes,
+            "returns": self.returns,
+            "told": np.array(told, dtype=np.int64),
+        }
+        arrays |= {f"memory_{i}": _numbers(x) for i, x in enumerate(state.memory)}
+        for i in told:
+            arrays |= {f"told_{i}_{name}": x for name, x in self._told[i]._asdict().items()}
+        _files.save(path, arrays)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        task: Task,
+        estimator: Estimator | None = None,
+        step: Step | None = None,
+    ) -> Self:
+        """Go on from a saved learner. A file holds no code, so give the task and method again."""
+        self, saved = cls(task, estimator, step), _files.load(path)
+        parts = saved.take("parts", "U", None).tolist()
+        if parts != self._parts():
+            raise ValueError(
+                f"{saved.path} holds a run of {', '.join(parts)}, not of {', '.join(self._parts())}."
+            )
+        updates, episodes, evaluated = saved.take("counters", "i", 3).tolist()
+        memory = tuple(
+            saved.take(f"memory_{i}", "fiub", ...) for i in range(saved.count("memory_"))
+        )
+        theta = check.finite_array("the saved theta", saved.take("theta", "f", task.n_parameters))
+        self._key, self._state = (
+            int(saved.take("key", "u")),
+            State(theta, memory, updates, episodes),
+        )
+        points = saved.take("episodes", "i", None)
+        self._curve = Curve(task, bool(evaluated), points, saved.take("returns", "f", len(points)))
+        for i in saved.take("told", "i", None).tolist():
+            rewards = saved.take(f"told_{i}_rewards", "f", None)
+            noise = saved.take(f"told_{i}_noise", "f", len(rewards), task.policy.outputs)
+            states = saved.take(f"told_{i}_states", "f", None, task.environment.observed)
+            if not len(rewards) or len(states) not in (0, len(rewards), len(rewards) + 1):
+                raise ValueError(f"{saved.path} is damaged: episode {i} is inconsistent.")
+            self._told[i] = Report(
+                rewards, noise, states, bool(saved.take(f"told_{i}_terminated", "b"))
+            )
+        return self
+
+    def __repr__(self) -> str:
+        latest = f"return {self.returns[-1]:.4g} after " if len(self.returns) else ""
+        return f"<Learner: {latest}{self._state.episodes:,} episodes>"
+
+    def _parts(self) -> list[str]:
+        return [
+            type(self.task.policy).__name__,
+            f"{self.task.n_parameters} parameters",
+            *self._method.names(),
+        ]
+
+    def _update_key(self) -> int:
+        return (self._key + self._state.updates) % 2**64
+
+    def _apply(self, estimate: Estimate, workers: int) -> None:
+        theta, memory, updates, episodes = self._state
+        theta, memory = self._method.move(self.task, theta, memory, estimate, updates)
+        state = State(theta, memory, updates + 1, episodes + estimate.episodes)
+        # The curve ignores a point beyond the state, so an interrupt cannot leave this half done.
+        self._curve.add(Point(state.episodes, theta, estimate.mean_return))
+        self._state, self._told, self.estimate = state, {}, estimate
+        self._curve.catch_up_if_long(state.episodes, workers)
+
+
+def advance(learners: Sequence[Learner], compute: Compute) -> None:
+    """Simulate one update for each of several learners with one method on one task."""
+    learner = learners[0]
+    if learner._told:
+        raise ValueError("the learner has told episodes that wait for update().")
+    states, keys = [x._state for x in learners], [x._update_key() for x in learners]
+    try:
+        try:
+            estimates = learner._method.simulate(
+                learner.task, [s.theta for s in states], [s.memory for s in states], keys, compute
+            )
+        except DivergenceError as error:
+            learner = learners[error._row]
+            raise
+        with np.errstate(over="ignore", invalid="ignore"):  # a method reports these as errors
+            for learner, estimate in zip(learners, estimates, strict=True):
+                learner._apply(estimate, compute.threads)
+    except DivergenceError as error:
+        with contextlib.suppress(DivergenceError):
+            learner._curve.catch_up(learner._state.episodes, compute.threads)
+        error.args, error.run = (f"in update {learner.updates + 1}, {error}",), learner
+        raise
+
+
+def _numbers(memory: ArrayLike) -> NDArray[Any]:
+    array = np.asarray(memory)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"a step's memory must be arrays of numbers to be saved, got {memory!r}.")
+    return array

@@ -1,0 +1,152 @@
+"""A method of learning: which episodes to run, and where to go from them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import _checks as check
+from ._checks import Array
+from ._compute import Compute
+from ._kernels.replay import draw
+from ._simulation import DivergenceError
+from .asking import Report, store_of
+from .estimators import Estimate, Estimator, FiniteDifferences, PolicyGradientTheorem
+from .estimators.base import ScoreEstimator
+from .steps import Adam, Decay, Memory, Step
+from .task import Task
+
+
+class Method(ABC):
+    """It holds no state: whatever it must remember goes in a learner's `memory`."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """What a saved file must have been made with."""
+
+    @abstractmethod
+    def rollouts(self, task: Task) -> int:
+        """Episodes in an update."""
+
+    @abstractmethod
+    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+        """The parameters of each episode, (n, d), and whether the policy's noise is on."""
+
+    @abstractmethod
+    def from_reports(
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
+    ) -> Estimate:
+        """From some of the proposed episodes, which the user ran."""
+
+    @abstractmethod
+    def simulate(
+        self,
+        task: Task,
+        thetas: Sequence[Array],
+        memories: Sequence[Memory],
+        keys: Sequence[int],
+        compute: Compute,
+    ) -> list[Estimate]:
+        """The same for several learners, from the rollout loop."""
+
+    @abstractmethod
+    def move(
+        self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
+    ) -> tuple[Array, Memory]:
+        """The next parameters and memory."""
+
+    def together(self, task: Task) -> int:
+        """How many learners to simulate in one call."""
+        return 1
+
+
+@dataclass(frozen=True)
+class Classic(Method):
+    """An estimator and a step."""
+
+    estimator: Estimator
+    step: Step
+
+    def names(self) -> list[str]:
+        return [type(self.estimator).__name__, type(self.step).__name__]
+
+    def rollouts(self, task: Task) -> int:
+        return self.estimator.rollouts
+
+    def together(self, task: Task) -> int:
+        return self.estimator._together(task)
+
+    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+        check.fits("The parameters of these rollouts", 16 * self.estimator.rollouts * len(theta))
+        thetas = np.tile(theta, (self.estimator.rollouts, 1))
+        if isinstance(self.estimator, FiniteDifferences):
+            thetas[:, : task.policy.n_weights] += self._perturbations(task, key, self.estimator)
+        return thetas, isinstance(self.estimator, ScoreEstimator)
+
+    def from_reports(
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
+    ) -> Estimate:
+        estimator = self.estimator
+        estimator._require_enough(len(told))
+        if isinstance(estimator, ScoreEstimator):
+            return estimator._from_store(store_of(task, theta, list(told.values()), workers))
+        assert isinstance(estimator, FiniteDifferences)
+        returns = [r.rewards @ task.discount ** np.arange(len(r.rewards)) for r in told.values()]
+        changes = self._perturbations(task, key, estimator)[list(told)]
+        return estimator._finish(estimator.summarize(changes, returns), len(theta))
+
+    def simulate(
+        self,
+        task: Task,
+        thetas: Sequence[Array],
+        memories: Sequence[Memory],
+        keys: Sequence[int],
+        compute: Compute,
+    ) -> list[Estimate]:
+        return self.estimator._estimate_each(
+            task, np.array(thetas), np.array(keys, np.uint64), compute
+        )
+
+    def move(
+        self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
+    ) -> tuple[Array, Memory]:
+        change, memory = self.step.change(estimate, memory, update)
+        if np.shape(change) != theta.shape:
+            raise ValueError(f"the step must have shape {theta.shape}, got {np.shape(change)}.")
+        theta = theta + change
+        if not check.all_finite(theta):
+            raise DivergenceError("the step made the parameters infinite or NaN; lower its rate.")
+        return task.clip(theta), memory
+
+    @staticmethod
+    def _perturbations(task: Task, key: int, estimator: FiniteDifferences) -> Array:
+        normal = np.empty((estimator.rollouts, task.policy.n_weights))
+        draw(key, True, False, normal)
+        return normal * estimator.sigma
+
+
+def choose_method(task: Task, estimator: Estimator | None, step: Step | None) -> Method:
+    """Refuses a method that cannot run on the task."""
+    check.instance("task", task, Task, "a Task")
+    if estimator is None and step is None:
+        estimator, step = PolicyGradientTheorem(6), Adam(Decay(1.0, 50))
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"estimator must be an estimator such as Reinforce(), got {estimator!r}.")
+    if not isinstance(step, Step):
+        raise TypeError(f"step must be a step such as GradientAscent(0.1), got {step!r}.")
+    estimator.sampling(task)
+    step.check_fit(estimator)
+    return Classic(estimator, step)
