@@ -2,6 +2,7 @@ import gymnasium
 import numba
 import numpy as np
 import pytest
+from peers import control_numba
 from peers.numba_tools import OPTIONS, THREADS, on_stack, streams
 
 import pgcore as pg
@@ -86,7 +87,7 @@ def wholly_numba(theta, n, rngs):
 
 
 @pytest.mark.parametrize("library", ["pgcore", "Numba"])
-def test_a_users_environment(measure, library):
+def test_a_users_smallest_environment(measure, library):
     @numba.cfunc(pg.NativeEnvironment.RESET)
     def reset(constants, state, random):
         state[0] = random[0]
@@ -106,7 +107,7 @@ def test_a_users_environment(measure, library):
         "pgcore": lambda: estimator.estimate(task, theta, rng=0).gradient,
         "Numba": lambda: wholly_numba(theta, 4800, rngs),
     }
-    gradient = measure("a one-rollout cfunc, 4,800 rollouts", library, calls[library])
+    gradient = measure("an oscillator cfunc, linear", library, calls[library])
     expected = estimator.estimate(task, theta, rng=1)
     assert np.all(abs(gradient - expected.gradient) < 7 * expected.standard_error)
 
@@ -142,3 +143,33 @@ def test_gymnasium(measure, name, copies, library):
     estimator = pg.PolicyGradientTheorem(24)
     call = stepping if library == "stepping" else lambda: estimator.estimate(task, theta, rng=0)
     measure(f"Gymnasium {name}" + f" × {copies}" * bool(copies), library, call)
+
+
+@pytest.mark.parametrize("library", ["pgcore", "Numba"])
+@pytest.mark.parametrize("hidden", [(), (16,)])
+def test_a_users_pendulum(measure, hidden, library):
+    @numba.cfunc(pg.NativeEnvironment.RESET)
+    def reset(constants, x, random):
+        x[2], x[3] = 2 * random[0] - 1, np.pi * (2 * random[1] - 1)
+        x[0], x[1] = np.cos(x[3]), np.sin(x[3])
+        return 0
+
+    @numba.cfunc(pg.NativeEnvironment.STEP, **OPTIONS)
+    def step(constants, t, x, action, random, reward):
+        reward[0], _ = control_numba.pendulum(x, action[0])
+        return 0
+
+    sizes = {"states": 4, "observed": 3, "actions": 1, "reset_random": (2, 0), "terminates": False}
+    policy = pg.MLPGaussian(3, 1, hidden) if hidden else pg.LinearGaussian(3, 1)
+    task, rng = (
+        pg.Task(pg.NativeEnvironment(step, reset, **sizes), policy, 200),
+        np.random.default_rng(0),
+    )
+    theta, estimator = rng.normal(0, 0.2, task.n_parameters), pg.PolicyGradientTheorem(4096)
+    calls = {
+        "pgcore": lambda: estimator.estimate(task, theta, rng=0).gradient,
+        "Numba": lambda: control_numba.gradient((False, hidden, 200, 0.5), theta, 4096, rng),
+    }
+    gradient = measure(f"a Pendulum cfunc, {hidden or 'linear'}", library, calls[library])
+    expected = estimator.estimate(task, theta, rng=1)
+    assert np.all(abs(gradient - expected.gradient) < 7 * expected.standard_error)

@@ -2,7 +2,7 @@
 #
 # Each `group` consecutive episodes share a baseline, and a group of one has none.
 
-from lanes cimport centre, lanes, vectors
+from lanes cimport excess, lanes, rescale, vectors
 
 
 cdef enum Credit:
@@ -14,7 +14,7 @@ cdef enum Credit:
 
 cdef inline void begin_credit(Credit credit, double* running, const double* returns,
                               Py_ssize_t size, Py_ssize_t group) noexcept nogil:
-    """Set the row that `weigh` carries from step to step."""
+    """Set the row that is carried from step to step."""
     cdef Py_ssize_t i
     for i in range(size):
         running[i] = returns[i] if credit == RETURN else credit == UNIT
@@ -22,16 +22,14 @@ cdef inline void begin_credit(Credit credit, double* running, const double* retu
         subtract_baseline(running, size, group)
 
 
-cdef inline void weigh(Credit credit, double* running, double* step, Py_ssize_t count,
-                       Py_ssize_t group) noexcept nogil:
-    """Replace one step's discounted rewards by its weights, for the `count` episodes still on."""
+cdef inline void carry_credit(Credit credit, double* running, double* step,
+                              Py_ssize_t count) noexcept nogil:
+    """Replace one step's discounted rewards by its weights. A G_t still lacks its baseline."""
     cdef Py_ssize_t v
     for v in range(vectors(count)):
         if credit == REWARD_TO_GO:
             (<lanes*>running)[v] = (<lanes*>running)[v] + (<lanes*>step)[v]
         (<lanes*>step)[v] = (<lanes*>running)[v]
-    if credit == REWARD_TO_GO:
-        subtract_baseline(step, count, group)
 
 
 cdef inline void subtract_baseline(double* x, Py_ssize_t count, Py_ssize_t group) noexcept nogil:
@@ -40,6 +38,17 @@ cdef inline void subtract_baseline(double* x, Py_ssize_t count, Py_ssize_t group
     Members past `count` have ended and count with zero; averaging only the survivors would cancel
     the gradient whenever the reward is constant per step.
     """
+    cdef Py_ssize_t present
+    cdef double offset
     while group > 1 and count > 0:
-        centre(x, min(count, group), group, group / (group - 1.0))
+        present = min(count, group)
+        # Measured from one member, equal values give exactly zero rather than rounding error.
+        offset = (excess(x, present, x[0]) - (group - present) * x[0]) * (1.0 / group)
+        leave_one_out(x, present, x[0], offset, group)
         x, count = x + group, count - group
+
+
+cdef inline void leave_one_out(double* x, Py_ssize_t count, double origin, double offset,
+                               Py_ssize_t group) noexcept nogil:
+    """Subtract the mean of the others, given that the whole group's is origin + offset."""
+    rescale(x, count, origin, offset, group / (group - 1.0))

@@ -81,34 +81,36 @@ PG_INLINE double across(const lanes& a) {
     return xsimd::reduce_add(sum);
 }
 
-// Replaces n doubles by `scale` times their distance from the mean, which it returns. The mean is
-// over `group` values, of which those past n are zero. Measured from the first value, equal values
-// give exactly zero rather than rounding error; nor does the rounding depend on the address.
-PG_INLINE double centre(double* x, std::ptrdiff_t n, std::ptrdiff_t group, double scale) {
-    using batch = xsimd::batch<double>;
-    const std::ptrdiff_t whole = n - n % batch::size;
-    const double origin = x[0];
-    batch partial(0.0);
-    double mean = (n - group) * origin;
-    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
-        partial += batch::load_unaligned(x + i) - origin;
-    for (std::ptrdiff_t i = whole; i < n; ++i) mean += x[i] - origin;
-    mean = (mean + xsimd::reduce_add(partial)) * (1.0 / group);
-    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
-        ((batch::load_unaligned(x + i) - origin - mean) * scale).store_unaligned(x + i);
-    for (std::ptrdiff_t i = whole; i < n; ++i) x[i] = (x[i] - origin - mean) * scale;
-    return origin + mean;
-}
+// Plain arrays of n doubles. The rounding of these does not depend on where the arrays lie.
+using batch = xsimd::batch<double>;
 
-PG_INLINE double sum_of_squares(const double* x, std::ptrdiff_t n) {
-    using batch = xsimd::batch<double>;
+PG_INLINE double dot(const double* x, const double* y, std::ptrdiff_t n) {
     const std::ptrdiff_t whole = n - n % batch::size;
     batch partial(0.0);
     double tail = 0.0;
     for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
-        partial += batch::load_unaligned(x + i) * batch::load_unaligned(x + i);
-    for (std::ptrdiff_t i = whole; i < n; ++i) tail += x[i] * x[i];
+        partial += batch::load_unaligned(x + i) * batch::load_unaligned(y + i);
+    for (std::ptrdiff_t i = whole; i < n; ++i) tail += x[i] * y[i];
     return xsimd::reduce_add(partial) + tail;
+}
+
+// The sum of x − origin.
+PG_INLINE double excess(const double* x, std::ptrdiff_t n, double origin) {
+    const std::ptrdiff_t whole = n - n % batch::size;
+    batch partial(0.0);
+    double tail = 0.0;
+    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
+        partial += batch::load_unaligned(x + i) - origin;
+    for (std::ptrdiff_t i = whole; i < n; ++i) tail += x[i] - origin;
+    return xsimd::reduce_add(partial) + tail;
+}
+
+// x = (x − origin − offset) scale
+PG_INLINE void rescale(double* x, std::ptrdiff_t n, double origin, double offset, double scale) {
+    const std::ptrdiff_t whole = n - n % batch::size;
+    for (std::ptrdiff_t i = 0; i < whole; i += batch::size)
+        ((batch::load_unaligned(x + i) - origin - offset) * scale).store_unaligned(x + i);
+    for (std::ptrdiff_t i = whole; i < n; ++i) x[i] = (x[i] - origin - offset) * scale;
 }
 
 // The `vector`-th lanes of every row of a [row][rollout] buffer, indexed by row.

@@ -26,8 +26,9 @@ cdef extern from "lanes.hpp" nogil:
     lane_bits to_bits(lanes a)
     lanes from_bits(lane_bits a)
     double across(lanes a)
-    double centre(double* x, Py_ssize_t n, Py_ssize_t group, double scale)
-    double sum_of_squares(const double* x, Py_ssize_t n)
+    double dot(const double* x, const double* y, Py_ssize_t n)
+    double excess(const double* x, Py_ssize_t n, double origin)
+    void rescale(double* x, Py_ssize_t n, double origin, double offset, double scale)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
@@ -43,6 +44,14 @@ cdef inline lanes* row(const double* buffer, Py_ssize_t stride, Py_ssize_t index
 cdef inline lanes clip(lanes x, double limit) noexcept nogil:
     """NaN stays NaN, since x86 returns the second operand when they are unordered."""
     return maximum(-limit, minimum(limit, x))
+
+
+cdef inline void take_moments(double* x, Py_ssize_t n, double* mean,
+                              double* squares) noexcept nogil:
+    """Centre x in place. Measured from one member, equal values leave exactly zero."""
+    cdef double origin = x[0], offset = excess(x, n, origin) / n
+    rescale(x, n, origin, offset, 1)
+    mean[0], squares[0] = origin + offset, dot(x, x, n)
 
 
 cdef inline double* allocate(Py_ssize_t doubles) except NULL:

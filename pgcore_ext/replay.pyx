@@ -1,15 +1,10 @@
-"""Credit, scores and actions for episodes that are stored rather than simulated.
-
-Steps are rows of flat arrays. Episode i takes `lengths[i]` rows from `starts[i]` on, and other
-rows are never read.
-"""
+"""A policy's scores and actions for episodes that are stored rather than simulated."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from credit cimport Credit, begin_credit, weigh
 from lanes cimport allocate
 from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
 from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy, pg_random
@@ -17,50 +12,6 @@ from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy, pg_random
 
 cdef enum:
     WIDTH = 16  # episodes in a block
-
-
-def weights(const double[::1] rewards, const int64_t[::1] starts, const int64_t[::1] lengths,
-            const double[::1] returns, const double[::1] discounts, int credit, bint baseline,
-            double[::1] weights_out):
-    """w_t for each row. The episodes form one group, and come longest first."""
-    cdef Py_ssize_t n = starts.shape[0], stride = (n + WIDTH - 1) // WIDTH * WIDTH
-    cdef Py_ssize_t group = n if baseline else 1, count = 0, end = lengths[0], start, i, t
-    cdef double* running = allocate((1 + PG_STRETCH) * stride)
-    cdef double* steps = running + stride
-    with nogil:
-        memset(running, 0, (1 + PG_STRETCH) * stride * sizeof(double))
-        begin_credit(<Credit>credit, running, &returns[0], n, group)
-        while end > 0:  # a stretch at a time, so that each episode's rewards are read in runs
-            while count < n and lengths[count] >= end:
-                count += 1
-            start = max(end - PG_STRETCH, lengths[count] if count < n else 0)
-            for i in range(count):
-                for t in range(start, end):
-                    steps[(t - start) * stride + i] = discounts[t] * rewards[starts[i] + t]
-            for t in range(end - start - 1, -1, -1):
-                memset(steps + t * stride + count, 0, (-count & (WIDTH - 1)) * sizeof(double))
-                weigh(<Credit>credit, running, steps + t * stride, count, group)
-            for i in range(count):
-                for t in range(start, end):
-                    weights_out[starts[i] + t] = steps[(t - start) * stride + i]
-            end = start
-    free(running)
-
-
-def sums_to_go(const double[::1] x, const int64_t[::1] starts, const int64_t[::1] lengths,
-               double discount, double[::1] first_out, double[::1] rows_out):
-    """Σ_{k≥t} discount^(k−t) x_k, at each episode's first step and, unless None, at every row."""
-    cdef Py_ssize_t i, t
-    cdef double total
-    cdef bint every_row = rows_out is not None
-    with nogil:
-        for i in range(starts.shape[0]):
-            total = 0
-            for t in range(starts[i] + lengths[i] - 1, starts[i] - 1, -1):
-                total = x[t] + discount * total
-                if every_row:
-                    rows_out[t] = total
-            first_out[i] = total
 
 
 def draw(uint64_t key, bint for_parameters, bint uniform, double[:, ::1] out):

@@ -10,7 +10,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit
-from lanes cimport allocate, centre, sum_of_squares
+from lanes cimport allocate, take_moments
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
 from pgcore_api cimport PG_TERMINATED, pg_environment, pg_policy
 from stepping cimport (
@@ -244,8 +244,8 @@ cdef class Simulation:
                 x = (b.terms + i * b.stride if i < terms else b.returns) + part.slot
                 to = i + self.perturbed
                 if self.pooled:
-                    self.out[part.batch, 2 * place, to] = centre(x, part.size, part.size, 1)
-                    self.out[part.batch, 2 * place + 1, to] = sum_of_squares(x, part.size)
+                    take_moments(x, part.size, &self.out[part.batch, 2 * place, to],
+                                 &self.out[part.batch, 2 * place + 1, to])
                 else:
                     memcpy(&self.out[part.batch, to, part.rollout], x, part.size * sizeof(double))
 

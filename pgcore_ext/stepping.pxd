@@ -3,7 +3,7 @@
 from libc.math cimport isfinite
 
 from block cimport FEW_PARAMETERS, Block, Phase, exchange, turn_to
-from credit cimport Credit, begin_credit, weigh
+from credit cimport REWARD_TO_GO, Credit, begin_credit, carry_credit, subtract_baseline
 from lanes cimport LANES, across, lane_flags, lanes, less, minimum, row, rows, vectors, where
 from pgcore_api cimport PG_STRETCH, pg_agent
 
@@ -94,7 +94,9 @@ cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nog
             start = max(end - PG_STRETCH, phase.first_step) if few else phase.first_step
             for t in range(end - 1, start - 1, -1):
                 weight = row(b.rewards, b.stride, t)
-                weigh(credit, b.credit, <double*>weight, phase.count, group)
+                carry_credit(credit, b.credit, <double*>weight, phase.count)
+                if credit == REWARD_TO_GO:
+                    subtract_baseline(<double*>weight, phase.count, group)
                 for v in range(vectors(phase.count) if b.environment.terminates else 0):
                     weight[v] = where(alive(b, t, v), weight[v], 0.0)
             for v in range(1 if few else vectors(phase.count)):

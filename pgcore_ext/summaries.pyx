@@ -9,7 +9,7 @@ from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport dgemm, dgemv
 from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
 
-from lanes cimport centre, sum_of_squares
+from lanes cimport dot, take_moments
 
 import numpy as np
 
@@ -27,8 +27,7 @@ def moments(double[:, ::1] columns):
     cdef double[:, ::1] out = result
     cdef Py_ssize_t n = columns.shape[1], row
     for row in range(columns.shape[0]):
-        out[0, row] = centre(&columns[row, 0], n, n, 1)
-        out[1, row] = sum_of_squares(&columns[row, 0], n)
+        take_moments(&columns[row, 0], n, &out[0, row], &out[1, row])
     return result
 
 
@@ -107,5 +106,5 @@ def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
         for j in range(d):
             for i in range(size):
                 pull[j * size + i] *= fit[i]
-            out[j] += sum_of_squares(&pull[j * size], size)
+            out[j] += dot(&pull[j * size], &pull[j * size], size)
     return variance

@@ -119,11 +119,7 @@ def test_through_gymnasium(task, theta, copies):
     name = "pgcore/Swimmer-v0"
     env = gymnasium.make(name) if copies is None else gymnasium.make_vec(name, copies)
     wrapped = pg.Task(env, task.policy, 200)
-    check(
-        (task, theta, None),
-        lambda e: e.estimate(wrapped, theta, rng=SEED),
-        [*KINDS, pg.FiniteDifferences],
-    )
+    check((task, theta, None), lambda estimator: estimator.estimate(wrapped, theta, rng=SEED))
 
 
 class Controller(ctypes.Structure):

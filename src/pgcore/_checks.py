@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 
+_FLOAT = np.dtype(np.float64)
+
 MAX_ROLLOUTS = 10**9
 MAX_HORIZON = 10**6
 MAX_PARAMETERS = 10**6
@@ -29,7 +31,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 
 def finite(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, got {value}.")
@@ -70,6 +72,8 @@ def named(name: str, value: Any, what: str) -> None:
 
 def real_array(name: str, value: ArrayLike) -> Array:
     """`value` as contiguous float64. It may be the caller's own array, so never write to it."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.c_contiguous:
+        return value
     try:
         array = np.asarray(value)
     except ValueError as error:

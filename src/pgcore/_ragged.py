@@ -20,7 +20,7 @@ class Layout:
                 "rewards must have shape (episodes, steps), or be a list with one vector for each "
                 f"episode; an episode's shape is {(int(self.room[0]), *self.rewards.shape[1:])}."
             )
-        self.starts, self.lengths = self.room.cumsum() - self.room, self.room
+        self.starts, self.lengths = np.add.accumulate(self.room) - self.room, self.room
         if lengths is not None:
             given = check.shaped("lengths", lengths, self.room.shape)
             if np.any((given % 1 != 0) | (given < 1) | (given > self.room)):
@@ -28,12 +28,11 @@ class Layout:
                     f"lengths must be integers from 1 to the steps given, got {given}."
                 )
             self.lengths = given.astype(np.int64)
-        self.require_finite("rewards", self.rewards)
 
     def flatten(self, name: str, value: Any) -> Array:
         """(rows, width), where a value without a last axis has width 1."""
         rows, room = _rows(name, value)
-        if rows.ndim > 2 or len(room) != len(self.room) or np.count_nonzero(room != self.room):
+        if rows.ndim > 2 or room.tobytes() != self.room.tobytes():
             raise ValueError(
                 f"{name} must have {_describe(self.room)} to match rewards, and then at most one "
                 f"more axis; got {_describe(room, rows.shape[1:])}."
@@ -60,7 +59,7 @@ class Layout:
 
 def _rows(name: str, value: Any) -> tuple[Array, Any]:
     """The steps of all episodes one after another, and how many each has."""
-    if isinstance(value, Sequence) or getattr(value, "dtype", None) == object:  # noqa: E721
+    if value.dtype.hasobject if isinstance(value, np.ndarray) else isinstance(value, Sequence):
         parts = [check.real_array(name, part) for part in value]
         if parts and all(part.ndim and len(part) for part in parts):
             if len({part.shape[1:] for part in parts}) > 1:
@@ -70,7 +69,7 @@ def _rows(name: str, value: Any) -> tuple[Array, Any]:
         array = check.real_array(name, value)
         if array.ndim >= 2 and array.shape[0] and array.shape[1]:
             n, steps = array.shape[:2]
-            return array.reshape(n * steps, *array.shape[2:]), np.full(n, steps)
+            return array.reshape(n * steps, *array.shape[2:]), np.array([steps]).repeat(n)
     raise ValueError(
         f"{name} must hold one or more episodes of one or more steps; for one episode, use [{name}]."
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _checks as check
 from ._checks import Array, Indices
 from ._compute import Compute, cut
+from ._kernels import logs
 from ._kernels import replay as kernel
 from ._seeds import Keys
 from ._simulation import MIN_THREADED_WORK, Credit
@@ -48,16 +49,17 @@ class Store:
     workers: int = 1
 
     def __post_init__(self) -> None:
-        order = np.argsort(-self.lengths, kind="stable")
-        self.starts, self.lengths = self.starts[order], self.lengths[order]
-        if self.final_states is not None and self.terminated is not None:
-            self.final_states, self.terminated = self.final_states[order], self.terminated[order]
-        self.n, self.d = len(order), self.policy.n_parameters
-        self.spans = np.array([self.starts * (not self.by_step), self.starts, self.lengths])
-        self.returns = np.empty(self.n)
-        kernel.sums_to_go(
-            self.rewards, self.starts, self.lengths, self.discount, self.returns, None
-        )
+        if np.count_nonzero(self.lengths[1:] > self.lengths[:-1]):
+            order = np.argsort(-self.lengths, kind="stable")
+            self.starts, self.lengths = self.starts[order], self.lengths[order]
+            if self.final_states is not None and self.terminated is not None:
+                self.final_states, self.terminated = (
+                    self.final_states[order],
+                    self.terminated[order],
+                )
+        self.n, self.d = len(self.lengths), len(self.theta)
+        self.log = logs.Log(self.rewards, self.starts, self.lengths, self.discount)
+        self.returns = self.log.returns
 
     @classmethod
     def simulated(
@@ -97,6 +99,10 @@ class Store:
         )  # fmt: skip
 
     @cached_property
+    def spans(self) -> Indices:
+        return np.array([self.starts * (not self.by_step), self.starts, self.lengths])
+
+    @cached_property
     def discounts(self) -> Array:
         """γ^t for each step."""
         return self.discount ** np.arange(self.lengths[0])
@@ -114,17 +120,14 @@ class Store:
     def weights(self, credit: Credit, baseline: bool, extra: Array | None = None) -> Array:
         """w_t for each row. `extra` takes the place of the discounted rewards."""
         out = np.empty(len(self.rewards))
-        rewards = self.rewards if extra is None else extra
-        discounts = self.discounts if extra is None else np.ones_like(self.discounts)
-        kernel.weights(
-            rewards, self.starts, self.lengths, self.returns, discounts, credit, baseline, out
-        )
+        log = self.log if extra is None else logs.Log(extra, self.starts, self.lengths, 1.0)
+        log.weights(credit, baseline, out)
         return out
 
     def to_go(self, x: Array, discount: float) -> Array:
         """Σ_{k≥t} discount^(k−t) x_k for each row."""
         out = np.zeros(len(x))
-        kernel.sums_to_go(x, self.starts, self.lengths, discount, np.empty(self.n), out)
+        logs.sums_to_go(x, self.starts, self.lengths, discount, out)
         return out
 
     def columns(self, weights: Array, part: slice = slice(None)) -> Array:
@@ -134,6 +137,22 @@ class Store:
         out = np.empty((self.d + 1, spans.shape[1]))
         out[-1] = self.returns[part]
         self._fill_terms(weights, spans, out)
+        return out
+
+    def credited(self, credit: Credit, baseline: bool) -> Array:
+        """`columns` with the weights of that credit."""
+        precisions = self.policy.plain_precisions
+        if precisions is None or not self.inputs.flags.c_contiguous:
+            return self.columns(self.weights(credit, baseline))
+        check.fits("The scores of these episodes", 8 * self.d * self.n)
+        out = np.empty((self.d + 1, self.n))
+        out[-1] = self.returns
+        arguments = credit, baseline, self.inputs, self.by_step, self.noise, precisions
+        # Each job makes a pass over all the returns, so there are few.
+        self._in_threads(
+            self.n, int(self.lengths[0]), self.n // 16,
+            lambda: lambda part: self.log.linear_terms(*arguments, part.start, out[:-1, part]),
+        )  # fmt: skip
         return out
 
     def each_columns(self, weights: Array) -> Iterator[Array]:
@@ -148,7 +167,7 @@ class Store:
     def slopes(self, direction: Array) -> Array:
         """direction · ψ_t for each row."""
         out, direction = np.zeros(len(self.rewards)), np.ascontiguousarray(direction)
-        self._in_threads(
+        self._replay(
             self.spans,
             lambda replay, part: replay.slopes(
                 self.inputs, self.noise, direction, self.spans[:, part], out
@@ -180,24 +199,33 @@ class Store:
         return self.states
 
     def _fill_terms(self, weights: Array, spans: Indices, out: Array) -> None:
-        self._in_threads(
+        self._replay(
             spans,
             lambda replay, part: replay.terms(
                 self.inputs, self.noise, weights[:, None], spans[:, part], out[:, part]
             ),
         )
 
-    def _in_threads(self, spans: Indices, job: Callable[[kernel.Replay, slice], None]) -> None:
-        """Jobs are short enough for Ctrl-C to be noticed between them."""
-        n, per_block = spans.shape[1], BLOCK * self.d * int(spans[2, 0])
-        size = BLOCK * max(1, 2 * MIN_THREADED_WORK // per_block)
+    def _replay(self, spans: Indices, job: Callable[[kernel.Replay, slice], None]) -> None:
+        def worker() -> Callable[[slice], None]:
+            return partial(job, kernel.Replay(self.policy._table.capsule, self.theta))
+
+        self._in_threads(spans.shape[1], int(spans[2, 0]), 0, worker)
+
+    def _in_threads(
+        self, n: int, steps: int, fewest: int, worker: Callable[[], Callable[[slice], None]]
+    ) -> None:
+        """Give each thread's worker slices of n episodes, short enough to notice Ctrl-C between."""
+        size = BLOCK * (1 + max(fewest, 2 * MIN_THREADED_WORK // (self.d * steps)) // BLOCK)
+        if n <= size:
+            return worker()(slice(0, n))
         parts = [slice(i, i + size) for i in range(0, n, size)]
         queue = iter(parts)
 
         def work(is_caller: bool) -> None:
-            replay = kernel.Replay(self.policy._table.capsule, self.theta)
+            job = worker()
             for part in queue:
-                job(replay, part)
+                job(part)
 
         share(work, parts.clear, min(self.workers, len(parts)))
 

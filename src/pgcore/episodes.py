@@ -14,6 +14,8 @@ from .policies import LinearGaussian, Policy
 from .policies.dmp import DMP
 from .policies.network import Network
 
+_ONE = np.ones(1)
+
 
 class Episodes:
     """A batch for an estimator's `from_episodes`.
@@ -38,7 +40,7 @@ class Episodes:
         """From `scores`, ∇log π at each step, (n, T, d)."""
         layout = Layout(rewards, lengths)
         rows = layout.flatten("scores", scores)
-        ones = np.broadcast_to(1.0, (len(rows), 1))
+        ones = np.ndarray((len(rows), 1), np.float64, _ONE, 0, (0, 0))  # quicker than broadcast_to
         # A score is that of a linear Gaussian policy with itself as features, and ε = σ = 1.
         self._build(layout, _linear(rows.shape[1], 1, 1.0), None, rows, ones, discount, **critic)
         self._unchecked = {"scores": rows}
@@ -70,7 +72,11 @@ class Episodes:
             phi = _shared_features(features, layout)
         else:
             phi = self._unchecked["features"] = layout.flatten("features", features)
-        sigmas = tuple(check.shaped("sigma", sigma, epsilon.shape[1:]).tolist())
+        sigmas = (
+            sigma
+            if isinstance(sigma, float)
+            else tuple(check.shaped("sigma", sigma, epsilon.shape[1:]).tolist())
+        )
         policy = _linear(phi.shape[1], epsilon.shape[1], sigmas)
         self._build(layout, policy, None, phi, epsilon, discount, by_step=by_step, **critic)
         return self
@@ -152,6 +158,8 @@ class Episodes:
             noise, layout.rewards, layout.starts, layout.lengths,
             check.fraction("discount", discount), seen, final, ended,
         )  # fmt: skip
+        if not self._store.log.finite:
+            layout.require_finite("rewards", layout.rewards)
 
     def _explain_failure(self) -> None:
         """The large arrays are searched only once a result shows that something is not finite."""

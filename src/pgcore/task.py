@@ -35,7 +35,7 @@ class Task:
     _: KW_ONLY
     discount: float = 1.0
     bounds: tuple[ArrayLike, ArrayLike] | None = None
-    evaluations: int = 0  # in a random environment; 0 means 100, or 10 in a costly one
+    evaluations: int | None = None  # 100, or 10 in a costly environment
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
     _box: tuple[Array, Array] = field(init=False, repr=False)
 
@@ -46,11 +46,12 @@ class Task:
         check.instance("policy", self.policy, Policy, "a Policy")
         self.policy.check_fit(self.environment)
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
+        usual = 10 if self.environment.costly else 100
+        evaluations = usual if self.evaluations is None else self.evaluations
         vars(self).update(
             horizon=horizon,
             discount=check.fraction("discount", self.discount),
-            evaluations=check.integer("evaluations", self.evaluations, 0, check.MAX_ROLLOUTS)
-            or (10 if self.environment.costly else 100),
+            evaluations=check.integer("evaluations", evaluations, 1, check.MAX_ROLLOUTS),
             _box=_box(self.bounds, self.n_parameters),
             _tables=(self.environment.table(), self.policy.table(self.environment, horizon)),
         )
@@ -94,7 +95,7 @@ class Task:
         """
         thetas = check.parameters(theta, self.n_parameters, many=True)
         rows, threads = thetas.reshape(-1, self.n_parameters), count_workers(workers)
-        episodes = range(self.evaluations if self.environment.stochastic else 1)
+        episodes = range(self.environment.stochastic and self.evaluations or 1)
         check.fits("The returns of these evaluations", 8 * len(rows) * len(episodes))
         if not len(rows):
             return np.empty(0)

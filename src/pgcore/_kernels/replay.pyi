@@ -1,23 +1,5 @@
 from .._checks import Array, Indices
 
-def weights(
-    rewards: Array,
-    starts: Indices,
-    lengths: Indices,
-    returns: Array,
-    discounts: Array,
-    credit: int,
-    baseline: bool,
-    weights_out: Array,
-) -> None: ...
-def sums_to_go(
-    x: Array,
-    starts: Indices,
-    lengths: Indices,
-    discount: float,
-    first_out: Array,
-    rows_out: Array | None,
-) -> None: ...
 def draw(key: int, for_parameters: bool, uniform: bool, out: Array) -> None: ...
 
 class Replay:

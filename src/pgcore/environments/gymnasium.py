@@ -37,6 +37,7 @@ class Gymnasium(InPython):
         # Views in the shapes of the spaces spare reshaping at each step.
         self._seen = self._states.reshape(capacity, *seen.shape)
         self._taken = self._actions.reshape(capacity, *taken.shape)
+        self._one_choice, self._one_action = self._actions[0].data, self._taken[0, ...]
         copies = gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv
         self._seeded_one_by_one = isinstance(self.env.unwrapped, copies)
         self._autoreset = gymnasium.vector.AutoresetMode(
@@ -53,7 +54,8 @@ class Gymnasium(InPython):
         seed: int | list[int] = int(self._seeds[0] * 2**52)
         if self._seeded_one_by_one:
             seed = (self._seeds * 2**52).astype(np.int64).tolist()
-        self._actions[:] = np.clip(0, *self._limits.T)  # for copies that this block does not use
+        if self._vector:  # for copies that this block does not use
+            self._actions[:] = np.clip(0, *self._limits.T)
         observation = self.env.reset(seed=seed)[0]
         if np.shape(observation) != self._seen.shape[not self._vector :]:
             raise ValueError(
@@ -61,7 +63,8 @@ class Gymnasium(InPython):
                 f"got {np.shape(observation)[self._vector :]}."
             )
         self._seen[:] = observation
-        self._states -= self._first_state
+        if self._first_state:
+            self._states -= self._first_state
 
     def _step(self, count: int) -> None:
         if self._rounded:
@@ -69,8 +72,10 @@ class Gymnasium(InPython):
         if self._vector:
             self._step_all()
         else:
-            taken = self._taken[0, ...]
-            action = int(taken) + self._first_action if self.choices else taken.astype(self._dtype)
+            if self.choices:
+                action: Any = int(self._one_choice[0]) + self._first_action
+            else:
+                action = self._one_action.astype(self._dtype)
             self._seen[0], self._rewards[0], terminated, truncated, _ = self.env.step(action)
             if terminated or truncated:
                 self._ended[0] = 1 if terminated else 2

@@ -59,6 +59,6 @@ def _by_groups(
     parts = []
     for group in cut(rollouts, GROUP):
         store = stored(task, thetas, keys, row, group, compute)
-        columns = store.columns(store.weights(sampling.credit, sampling.baseline))
+        columns = store.credited(sampling.credit, sampling.baseline)
         parts.append(moments(columns) if sampling.pooled else columns)
     return np.concatenate(parts, axis=1 - sampling.pooled)

@@ -1,12 +1,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
@@ -133,11 +131,10 @@ class ScoreEstimator(Estimator):
 
 
 def _apply(method: Callable[[Store], T], episodes: Episodes, workers: int | None) -> T:
-    store = copy(episodes._store)
+    store = episodes._store
     store.workers = count_workers(workers)
     try:
-        with np.errstate(invalid="ignore", over="ignore"):
-            return method(store)
+        return method(store)
     except DivergenceError:
         episodes._explain_failure()
         raise

@@ -60,10 +60,11 @@ def _errors(design: Design, targets: Array, episodes: Indices, steps: Indices) -
 Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None
 
 
+@np.errstate(invalid="ignore", over="ignore")  # the summary reports these as errors
 def optimal_columns(store: Store, credit: Credit) -> Array:
     """Each episode's term, with the baseline E[ψ² G] / E[ψ²] for each parameter (and step)."""
     if credit == Credit.RETURN:
-        columns = store.columns(store.ones())
+        columns = store.credited(Credit.UNIT, False)
         columns[:-1] = _weighted(columns[:-1], store.returns)
         return columns
     check.fits("The scores of these episodes", 8 * store.d * store.n)

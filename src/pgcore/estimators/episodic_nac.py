@@ -45,16 +45,16 @@ class EpisodicNAC(ScoreEstimator):
             return _with_start_features(store, self.baseline)
         if self.baseline == "time":
             return _with_time_variant_baseline(store)
-        return Regression.of(store.columns(store.ones())).estimate()
+        return Regression.of(store.credited(Credit.UNIT, False)).estimate()
 
     def _summarize(self, store: Store) -> Summary:
         if self.baseline != "constant":
             return super()._summarize(store)
-        return GrowingRegression.of(store.columns(store.ones()))
+        return GrowingRegression.of(store.credited(Credit.UNIT, False))
 
 
 def _with_start_features(store: Store, features: Features) -> Estimate:
-    columns, d = store.columns(store.ones()), store.d
+    columns, d = store.credited(Credit.UNIT, False), store.d
     start = features(store.observed("A baseline of start features")[store.starts]).T
     fit = Regression.of(np.ascontiguousarray(np.vstack([columns[:-1], start, columns[-1]])))
     start_rank = Regression.of(np.ascontiguousarray(np.vstack([start, columns[-1]]))).rank
@@ -63,6 +63,7 @@ def _with_start_features(store: Store, features: Features) -> Estimate:
     return Estimate(gradient, error, store.n, float(fit.mean[-1]), fit.rank - start_rank, norm)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # the solver reports these as errors
 def _with_time_variant_baseline(store: Store) -> Estimate:
     """Peters and Schaal's: solve Σ_t cov(ψ_t, G_t − wᵀΨ_t) = 0, with Ψ_t = Σ_{k≥t} ψ_k."""
     n, d = store.n, store.d

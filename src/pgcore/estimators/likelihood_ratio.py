@@ -35,6 +35,8 @@ class _LikelihoodRatio(ScoreEstimator):
     def _summarize(self, store: Store) -> Average:
         if self.baseline == "optimal":
             return Average.of(optimal_columns(store, self.credit))
+        if store.policy.plain_precisions is not None and self.baseline in ("mean", None):
+            return Average.of(store.credited(self.credit, self.baseline is not None))
         return Average.of_pieces(store.each_columns(self._weights(store)))
 
     def _weights(self, store: Store) -> Array:

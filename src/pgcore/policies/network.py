@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -53,6 +54,12 @@ class Network(Policy):
     @property
     def n_weights(self) -> int:
         return sum(outputs * inputs for outputs, inputs in self._shapes)
+
+    @cached_property
+    def plain_precisions(self) -> Array | None:
+        """1 / σ², if the score is no more than (noise / σ²) ⊗ state."""
+        plain = isinstance(self.features, Raw) and not (self.bias or self.learn_sigma)
+        return self._initial_sigmas() ** -2.0 if plain else None
 
     def layers(self, theta: ArrayLike) -> list[Array]:
         """Each layer's matrix, (outputs, inputs). A network's biases are its last column."""
