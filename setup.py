@@ -14,6 +14,7 @@ KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
 # Wider vectors would gain these nothing.
 BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
+BUILT_ONCE |= {"mdp", "planning", "sampling"}
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"  # turns Cython's bounds checks on
 
 BUILDS = {"baseline": []}

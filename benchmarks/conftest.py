@@ -28,4 +28,4 @@ def pytest_terminal_summary(terminalreporter):
     for job, times in seconds.items():
         if ours := times.pop("pgcore", None):
             ratios = "".join(f"{name:>11} {time / ours:6.2f}×" for name, time in times.items())
-            terminalreporter.write_line(f"{job:<40}{1e3 * ours:9.3f} ms{ratios}")
+            terminalreporter.write_line(f"{job:<42}{1e3 * ours:9.3f} ms{ratios}")

@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import CFUNCTYPE, c_double, c_int, c_ssize_t, c_uint64, c_void_p
-
 from dataclasses import replace
 
 import formulas

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from . import features, tasks
+from . import features, tabular, tasks
 from ._simulation import DivergenceError
 from .asking import Request
 from .closed_forms import Exact, exact
@@ -97,6 +97,7 @@ __all__ = [
     "get_include",
     "learn",
     "sweep",
+    "tabular",
     "tasks",
 ]
 

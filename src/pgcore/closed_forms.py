@@ -34,7 +34,7 @@ class Exact:
 
 
 def exact(task: Task, theta: ArrayLike) -> Exact:
-    """J, ∇J and F for a regulator under a `LinearGaussian` policy on raw states."""
+    """J, ∇J and F for a regulator under `LinearGaussian`, or an MDP under `LinearSoftmax`."""
     check.instance("task", task, Task, "a Task")
     task.policy.check_score()
     check.fits("The Fisher matrix of this many parameters", 16 * task.n_parameters**2)

@@ -23,7 +23,7 @@ from .steps import Step
 from .study import Study
 from .task import Task
 
-Entry: TypeAlias = tuple[Estimator, Step]
+Entry: TypeAlias = tuple[Estimator, Step] | Method
 Result: TypeAlias = tuple[Indices, Array, Array]  # a trial's episodes, returns and θ
 
 
@@ -61,9 +61,12 @@ def compare(
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
-        if not isinstance(entry, tuple | list) or len(entry) != 2:
+        if isinstance(entry, Method):
+            method = choose_method(task, entry, None)
+        elif isinstance(entry, tuple | list) and len(entry) == 2:
+            method = choose_method(task, *entry)
+        else:
             raise TypeError(f"methods[{name!r}] must be (estimator, step), got {entry!r}.")
-        method = choose_method(task, *entry)
         updates = budget(task, method, episodes) // method.rollouts(task)
         size = method.together(task) if executor is None else 1
         for first in range(0, len(keys), size):

@@ -41,7 +41,7 @@ class Learner:
     def __init__(
         self,
         task: Task,
-        estimator: Estimator | None = None,
+        estimator: Estimator | Method | None = None,
         step: Step | None = None,
         *,
         theta: ArrayLike | None = None,
@@ -155,7 +155,7 @@ class Learner:
         cls,
         path: str | os.PathLike[str],
         task: Task,
-        estimator: Estimator | None = None,
+        estimator: Estimator | Method | None = None,
         step: Step | None = None,
     ) -> Self:
         """Go on from a saved learner. A file holds no code, so give the task and method again."""

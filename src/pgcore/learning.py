@@ -24,7 +24,7 @@ from .task import Task
 
 def learn(
     task: Task | Learner | Callable[[Array], float],
-    estimator: Estimator | None = None,
+    estimator: Estimator | Method | None = None,
     step: Step | None = None,
     *,
     episodes: int,

@@ -67,6 +67,59 @@ class Method(ABC):
         return 1
 
 
+class Update(Estimate):
+    """From a method that finds its next parameters itself. `gradient` is the change of θ."""
+
+    __slots__ = ("memory", "theta")
+
+    def __init__(
+        self, before: Array, theta: Array, memory: Memory, episodes: int, mean_return: float
+    ) -> None:
+        super().__init__(theta - before, np.full_like(theta, np.inf), episodes, mean_return)
+        self.theta, self.memory = theta, memory
+
+
+class SelfContained(Method):
+    """A method that is not an estimator and a step."""
+
+    @abstractmethod
+    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
+        """Simulate one update."""
+
+    def names(self) -> list[str]:
+        return [type(self).__name__]
+
+    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+        raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be asked.")
+
+    def from_reports(
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
+    ) -> Estimate:
+        raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be told.")
+
+    def simulate(
+        self,
+        task: Task,
+        thetas: Sequence[Array],
+        memories: Sequence[Memory],
+        keys: Sequence[int],
+        compute: Compute,
+    ) -> list[Estimate]:
+        return [self.run(task, *own, compute) for own in zip(thetas, memories, keys, strict=True)]
+
+    def move(
+        self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
+    ) -> tuple[Array, Memory]:
+        assert isinstance(estimate, Update)
+        return estimate.theta, estimate.memory
+
+
 @dataclass(frozen=True)
 class Classic(Method):
     """An estimator and a step."""
@@ -138,9 +191,12 @@ class Classic(Method):
         return normal * estimator.sigma
 
 
-def choose_method(task: Task, estimator: Estimator | None, step: Step | None) -> Method:
+def choose_method(task: Task, estimator: Estimator | Method | None, step: Step | None) -> Method:
     """Refuses a method that cannot run on the task."""
     check.instance("task", task, Task, "a Task")
+    if isinstance(estimator, Method) and step is None:
+        estimator.rollouts(task)
+        return estimator
     if estimator is None and step is None:
         estimator, step = PolicyGradientTheorem(6), Adam(Decay(1.0, 50))
     if not isinstance(estimator, Estimator):

@@ -17,6 +17,7 @@ from .environments.python import Function
 from .policies import LinearGaussian, Policy
 from .rollouts import Rollouts
 
+_OWN: Any = None  # the environment's discount if it has one, and else 1
 EVALUATION_SEED = 0x5EED_0F_E7A1  # far from the seeds that people pick for learning
 
 
@@ -25,7 +26,8 @@ class Task:
     """Maximise J(θ) = E[Σ_t γ^t r_t] for a policy that acts on an environment.
 
     `environment` may also be a Gymnasium environment, a vector environment or a registered name.
-    An episode lasts at most `horizon` steps, and γ is `discount`. `bounds` is (low, high), each a
+    An episode lasts at most `horizon` steps, and γ is `discount`: by default 1, or an MDP's own.
+    `bounds` is (low, high), each a
     number or one per parameter; learning clips θ to them after every update.
     """
 
@@ -33,7 +35,7 @@ class Task:
     policy: Policy
     horizon: int
     _: KW_ONLY
-    discount: float = 1.0
+    discount: float = _OWN
     bounds: tuple[ArrayLike, ArrayLike] | None = None
     evaluations: int | None = None  # 100, or 10 in a costly environment
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
@@ -46,11 +48,12 @@ class Task:
         check.instance("policy", self.policy, Policy, "a Policy")
         self.policy.check_fit(self.environment)
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
+        own = getattr(self.environment, "discount", 1.0)
         usual = 10 if self.environment.costly else 100
         evaluations = usual if self.evaluations is None else self.evaluations
         vars(self).update(
             horizon=horizon,
-            discount=check.fraction("discount", self.discount),
+            discount=check.fraction("discount", own if self.discount is None else self.discount),
             evaluations=check.integer("evaluations", evaluations, 1, check.MAX_ROLLOUTS),
             _box=_box(self.bounds, self.n_parameters),
             _tables=(self.environment.table(), self.policy.table(self.environment, horizon)),
@@ -95,7 +98,7 @@ class Task:
         """
         thetas = check.parameters(theta, self.n_parameters, many=True)
         rows, threads = thetas.reshape(-1, self.n_parameters), count_workers(workers)
-        episodes = range(self.environment.stochastic and self.evaluations or 1)
+        episodes = range((self.environment.stochastic and self.evaluations) or 1)
         check.fits("The returns of these evaluations", 8 * len(rows) * len(episodes))
         if not len(rows):
             return np.empty(0)

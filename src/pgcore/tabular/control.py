@@ -1,0 +1,178 @@
+"""Learning to act on an MDP, from its episodes alone."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Array, Indices
+from .._compute import Compute
+from .._constants import pack
+from .._kernels.tabular.planning import Backups
+from .._kernels.tabular.sampling import Player, Tally
+from .._seeds import Seed, draw_keys
+from ..features import OneHot
+from ..methods import SelfContained, Update
+from ..policies import LinearSoftmax
+from ..steps import Memory
+from ..task import Task
+from .mdp import MDP
+from .tables import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(SelfContained):
+    """In `pgcore.learn` and `compare` it works on `mdp.task()`, and θ marks its greedy actions."""
+
+    batch: int = 100
+    """There, the episodes between two points of the learning curve."""
+
+    @abstractmethod
+    def play(
+        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
+    ) -> tuple[Memory, float]:
+        """The memory after some more episodes, and the sum of their returns."""
+
+    @abstractmethod
+    def table(self, mdp: MDP, memory: Memory) -> Table: ...
+
+    def rollouts(self, task: Task) -> int:
+        mdp, policy = task.environment, task.policy
+        if not (
+            isinstance(mdp, MDP)
+            and isinstance(policy, LinearSoftmax)
+            and policy.features == OneHot(mdp.n_states)
+            and task.discount == mdp.discount
+        ):
+            raise ValueError(f"{type(self).__name__} needs a task made by MDP.task().")
+        return check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
+
+    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
+        mdp = task.environment
+        assert isinstance(mdp, MDP)
+        memory, total = self.play(mdp, memory, self.batch, task.horizon, key)
+        chosen = np.arange(mdp.n_actions)[:, None] == self.table(mdp, memory).policy
+        return Update(theta, 1.0 * chosen.ravel(), memory, self.batch, total / self.batch)
+
+
+@dataclass(frozen=True)
+class MonteCarloControl(Control):
+    """Act ε-greedily on a Q-table that follows the returns, from a start of zero.
+
+    By default ε is √(100 / (100 + n)) in a state that has n visits, so exploration fades but never
+    stops. The k-th return of a pair has the weight k, which forgets those of earlier and worse
+    policies. A constant `step` takes the place of that average.
+    """
+
+    epsilon: float | None = None
+    step: float | None = None
+    first_visit: bool = True
+
+    def __post_init__(self) -> None:
+        if self.epsilon is not None:
+            check.fraction("epsilon", self.epsilon)
+        if self.step is not None:
+            check.fraction("step", check.positive("step", self.step))
+
+    def play(
+        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
+    ) -> tuple[Memory, float]:
+        q, visits = _copies(memory, (len(mdp._rewards), np.float64), (len(mdp._rewards), np.int64))
+        tally = Tally(q, visits, mdp.discount, self.first_visit, self.step)
+        player = Player(pack(mdp.constants()), key, horizon, horizon)
+        total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
+        return (q, visits), total
+
+    def table(self, mdp: MDP, memory: Memory) -> Table:
+        return _table(mdp, memory[0], memory[1].astype(np.int64))
+
+
+@dataclass(frozen=True)
+class ActiveADP(Control):
+    """Count the transitions, and act as is best in that model.
+
+    A pair that was tried fewer than `tries` times counts as better than anything known. By default
+    `tries` is √episodes and at least 5, so that the model becomes exact.
+    """
+
+    tries: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tries is not None:
+            check.integer("tries", self.tries, 1, check.MAX_ROLLOUTS)
+
+    def play(
+        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
+    ) -> tuple[Memory, float]:
+        counts, played = _copies(memory, (len(mdp._paid), np.int64), (1, np.int64))
+        player, end, total = (
+            Player(pack(mdp.constants()), key, 0, horizon),
+            played[0] + episodes,
+            0.0,
+        )
+        unused = Tally(
+            np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.int64), mdp.discount, False
+        )
+        while played[0] < end:
+            tries = self.tries or max(5, math.isqrt(played[0]))
+            best = abs(mdp._paid[counts > 0]).max(initial=1e-300)
+            hope = best * (horizon if mdp.discount == 1 else min(horizon, 1 / (1 - mdp.discount)))
+            q, visits = _plan(mdp, counts, tries, hope)
+            # Among actions that are equally hopeful, take the least tried.
+            policy = np.where(q == q.max(axis=1, keepdims=True), -visits, -np.inf).argmax(axis=1)
+            cumulative = 1.0 * (np.arange(mdp.n_actions) >= policy[:, None])
+            # Planning after every 1% more episodes costs little, and loses almost nothing.
+            batch = min(end - played[0], 1 + played[0] // 100)
+            total += player.follow(cumulative, batch, unused, False, counts)
+            played += batch
+        return (counts, played), total
+
+    def table(self, mdp: MDP, memory: Memory) -> Table:
+        counts = memory[0].astype(np.int64)
+        worst = -abs(mdp._paid[counts > 0]).max(initial=0) * mdp.n_states
+        return _table(mdp, *_plan(mdp, counts, 1, worst))
+
+
+def learn(
+    mdp: MDP, method: Control, *, episodes: int, horizon: int = 1000, rng: Seed = None
+) -> Table:
+    """The Q-table after some `episodes`, each of at most `horizon` steps."""
+    check.instance("mdp", mdp, MDP, "an MDP")
+    check.instance("method", method, Control, "MonteCarloControl() or ActiveADP()")
+    episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
+    horizon = check.integer("horizon", horizon, 1, check.MAX_HORIZON)
+    return method.table(mdp, method.play(mdp, (), episodes, horizon, int(draw_keys(rng, 1)[0]))[0])
+
+
+def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:
+    """Q and the visits in the counted model, where pairs with too few `tries` are worth `otherwise`."""
+    visits = np.add.reduceat(counts, mdp._rows[:-1])
+    shares = counts * ((visits >= tries) / np.maximum(visits, 1)).repeat(np.diff(mdp._rows))
+    rewards = np.where(
+        visits >= tries, np.add.reduceat(shares * mdp._paid, mdp._rows[:-1]), otherwise
+    )
+    model = Backups(mdp._rows, mdp._successors, shares, rewards, mdp.discount, mdp.n_actions)
+    values, in_place = np.zeros(mdp.n_states + 1), model.without_loops()
+    for sweep in range(1000):  # a young model may have no way out, and then never settles
+        least, most = in_place.sweep(values, values, None, sweep % 2 == 1)
+        if max(most, -least) <= 1e-9 * abs(otherwise) / mdp.n_states:
+            break
+    return model.q_values(values), visits.reshape(mdp.n_states, -1)
+
+
+def _table(mdp: MDP, q: Array, visits: Indices) -> Table:
+    visits = visits.reshape(mdp.n_states, -1)
+    q = np.where(visits > 0, q.reshape(visits.shape), np.nan)
+    return Table(np.fmax.reduce(q, axis=1), visits, q)
+
+
+def _copies(memory: Memory, *forms: tuple[int, type]) -> list[Any]:
+    """The kernels trust these sizes, and a memory may come from a file."""
+    if not memory:
+        return [np.zeros(size, dtype) for size, dtype in forms]
+    if [array.shape for array in memory] != [(size,) for size, _ in forms]:
+        raise ValueError("the learner's memory is not of this MDP.")
+    return [array.astype(dtype) for array, (_, dtype) in zip(memory, forms, strict=True)]

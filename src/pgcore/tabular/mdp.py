@@ -1,0 +1,142 @@
+"""A finite Markov decision process, stored in proportion to its transitions."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .._checks import Array
+from .._constants import Constants
+from .._kernels.tabular.planning import Backups
+from .._kernels.tabular.sampling import alias_table
+from ..environments import Environment
+from ..features import OneHot
+from ..policies import LinearSoftmax
+from ..task import Task
+from .grids import read_grid
+from .transitions import Transitions, from_arrays, from_toy_text
+
+
+class MDP(Environment):
+    """S states and A actions.
+
+    `transitions` is (S, A, S), or (S·A, S) with row s·A + a, dense or sparse. `rewards` is per
+    state (S,), per action (S, A), or per transition in the shape of `transitions`. `start` is a
+    state or a distribution over them, by default uniform over those that are not terminal.
+
+    `terminal` lists states, or marks them, where an episode ends. Such a state pays its own reward
+    once if rewards are per state, and is otherwise worth 0.
+    """
+
+    kernel = "mdp"
+    states, stochastic, terminates = 1, True, True
+    layout: NDArray[np.str_] | None = None
+    """For a grid, its symbols. The states are the cells other than walls, row by row."""
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        *,
+        discount: float = 1.0,
+        terminal: ArrayLike = (),
+        start: ArrayLike | None = None,
+    ) -> None:
+        self._build(from_arrays(transitions, rewards, terminal, start), discount)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, *, discount: float = 1.0) -> Self:
+        """From a toy-text environment, or its name. Its time limit is not part of the MDP."""
+        return cls.__new__(cls)._build(from_toy_text(env), discount)
+
+    @classmethod
+    def from_grid(
+        cls,
+        text: str,
+        *,
+        step_reward: float = -0.04,
+        slip: float = 0.1,
+        exits: Mapping[str, float] | None = None,
+        cliff_reward: float = -100.0,
+        discount: float = 1.0,
+    ) -> Self:
+        """From rows of `.` floor, `#` wall, `S` start, `C` cliff and exits, by default + − and G.
+
+        `exits` maps symbols to their rewards, by default 1, −1 and 0. Actions 0 to 3 go up, right,
+        down and left, and veer to each side with chance `slip`. A cliff leads back to the start.
+        """
+        exits = {"+": 1.0, "-": -1.0, "G": 0.0} if exits is None else exits
+        layout, transitions = read_grid(text, step_reward, slip, exits, cliff_reward)
+        self = cls.__new__(cls)._build(transitions, discount)
+        self.layout = layout
+        return self
+
+    def _build(self, transitions: Transitions, discount: float) -> Self:
+        self.discount = check.fraction("discount", discount)
+        self.n_states, self.n_actions = len(transitions.start), transitions.actions
+        self.start, self.terminal = transitions.start, transitions.terminal
+        self._rows, self._successors, self._probabilities, self._paid = transitions.by_row()
+        self._rewards: Array = np.add.reduceat(self._probabilities * self._paid, self._rows[:-1])
+        self.start.flags.writeable = self.terminal.flags.writeable = False
+        return self
+
+    @property
+    def choices(self) -> int:
+        return self.n_actions
+
+    @property
+    def rewards(self) -> Array:
+        """The expected reward of each state and action, (S, A)."""
+        return self._rewards.reshape(self.n_states, -1).copy()
+
+    @property
+    def transitions(self) -> Any:
+        """Sparse (S·A, S). What a row lacks of 1 is its chance of ending the episode."""
+        return self._matrix(self._probabilities)[:, :-1]
+
+    def q_values(self, values: ArrayLike) -> Array:
+        """The reward plus the discounted value of what follows, (S, A)."""
+        return self._backups().q_values(
+            np.append(check.shaped("values", values, (self.n_states,)), 0)
+        )
+
+    def task(self, horizon: int = 100, **options: Any) -> Task:
+        """For gradient methods: a softmax with a preference `theta[a * S + s]` for each pair."""
+        policy = LinearSoftmax(1, self.n_actions, features=OneHot(self.n_states))
+        return Task(self, policy, horizon, **options)
+
+    def constants(self) -> Constants:
+        return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_aliases"}
+
+    def __repr__(self) -> str:
+        return (
+            f"<MDP: {self.n_states:,} states, {self.n_actions} actions, discount {self.discount}>"
+        )
+
+    def _backups(self) -> Backups:
+        arrays = self._rows, self._successors, self._probabilities, self._rewards
+        return Backups(*arrays, self.discount, self.n_actions)
+
+    def _matrix(self, entries: NDArray[Any]) -> Any:
+        """With a last column for the end. A copy, since SciPy may merge its entries in place."""
+        shape = len(self._rewards), self.n_states + 1
+        return scipy.sparse.csr_array((entries, self._successors, self._rows), shape, copy=True)
+
+    @cached_property
+    def _aliases(self) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+        starts = np.flatnonzero(self.start).astype(np.int32)
+        rows = np.append(self._rows, self._rows[-1] + len(starts)).astype(np.int32)
+        table = alias_table(
+            rows,
+            np.append(self._successors, starts),
+            np.append(self._probabilities, self.start[starts]),
+            np.append(self._paid, np.zeros(len(starts))),
+        )
+        return rows, np.frombuffer(table, np.uint8)

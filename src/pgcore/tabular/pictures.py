@@ -1,0 +1,113 @@
+"""Pictures of values, policies and learning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._plotting import legend, new_axes, new_figure
+from .._seeds import Seed, draw_keys
+from .evaluation import evaluate_policy
+from .grids import MOVES
+from .mdp import MDP
+from .problems import BLACKJACK_SHAPE
+from .tables import Table, probabilities_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_LABELLED = 400  # cells
+
+
+def plot_grid(
+    mdp: MDP, values: ArrayLike, policy: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
+    """A grid's values as colours and numbers, and its policy as arrows."""
+    layout = getattr(mdp, "layout", None)
+    if layout is None:
+        raise ValueError("mdp must be one that from_grid made.")
+    values = check.real_array("values", values)
+    if values.shape != (mdp.n_states,):
+        raise ValueError(f"values must have shape ({mdp.n_states},), got {values.shape}.")
+    (height, width), (rows, columns) = layout.shape, np.nonzero(layout != "#")
+    image = np.full(layout.shape, np.nan)
+    image[rows, columns] = values
+    image[layout == "C"] = np.nan
+    ax = ax or new_axes((min(11, 1 + 1.2 * width), min(8, 0.5 + min(1.2, 10 / width) * height)))
+    ax.imshow(np.where(np.isin(layout, ["#", "C"]), 0.7, 0), cmap="Greys", vmin=0, vmax=1)
+    ax.imshow(image, cmap="RdYlBu", alpha=0.6)
+    ax.set(xticks=[], yticks=[])
+    for row, column in zip(rows, columns, strict=True) if layout.size <= MOST_LABELLED else ():
+        value, style = image[row, column], {"ha": "center", "va": "center", "parse_math": False}
+        text = (
+            "cliff"
+            if layout[row, column] == "C"
+            else "unvisited"
+            if np.isnan(value)
+            else f"{value:.3g}"
+        )
+        ax.text(column, row + 0.3, text, size=min(11, 120 / width), **style)  # type: ignore[arg-type]
+        if layout[row, column] not in ".C":
+            ax.text(column - 0.35, row - 0.35, layout[row, column], weight="bold", **style)  # type: ignore[arg-type]
+    if policy is not None:
+        moving = ~mdp.terminal & ~np.isnan(values)
+        down, right = MOVES[probabilities_of(policy, mdp.n_states, 4).argmax(axis=1)[moving]].T
+        style = {"pivot": "middle", "angles": "xy", "units": "xy", "scale": 2.6, "width": 0.035}
+        ax.quiver(columns[moving], rows[moving] - 0.08, right, down, **style)
+    return ax
+
+
+def plot_blackjack(policy: ArrayLike) -> Figure:
+    """Where a policy for `blackjack()` hits, with and without a usable ace."""
+    hits = probabilities_of(policy, int(np.prod(BLACKJACK_SHAPE)), 2)[:, 1].reshape(BLACKJACK_SHAPE)
+    figure = new_figure((9, 4.6))
+    for ace, ax in enumerate(figure.subplots(1, 2)):
+        sums = range(11 + ace, 22)
+        table = hits[sums.start : sums.stop, 1:, ace]
+        ax.imshow(table, origin="lower", cmap="coolwarm", vmin=-0.5, vmax=1.5, aspect="auto")
+        for (row, column), chance in np.ndenumerate(table):
+            ax.text(
+                column, row, "hit" if chance > 0.5 else "stick", ha="center", va="center", size=8
+            )
+        ax.set_xticks(range(10), ["A", *map(str, range(2, 11))])
+        ax.set_yticks(range(len(sums)), map(str, sums))
+        ax.set(
+            title=["No usable ace", "Usable ace"][ace], xlabel="Dealer shows", ylabel="Player's sum"
+        )
+    return figure
+
+
+def plot_errors(
+    mdp: MDP,
+    policy: ArrayLike,
+    learners: Mapping[str, Callable[..., Table]],
+    *,
+    episodes: Sequence[int] = (3, 10, 30, 100, 300, 1000),
+    trials: int = 100,
+    rng: Seed = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The root-mean-square error of passive learners over the states they visit, against episodes."""
+    check.named("learners", learners, "a function such as passive_adp")
+    truth, keys = (
+        evaluate_policy(mdp, policy),
+        draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)),
+    )
+    ax, lines = ax or new_axes(), []
+    for name, learner in learners.items():
+        errors = [
+            [learner(mdp, policy, episodes=n, rng=key).values - truth for key in keys]
+            for n in episodes
+        ]
+        lines += ax.plot(
+            episodes, np.sqrt(np.nanmean(np.square(errors), axis=(1, 2))), "o-", label=name
+        )
+    ax.set(xscale="log", yscale="log", xlabel="Episodes", ylabel="RMS error of the values")
+    ax.grid(alpha=0.3, which="both")
+    legend(ax, lines)
+    return ax

@@ -1,0 +1,99 @@
+"""Episodes from outside an MDP: recorded by the user, or played in Gymnasium."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Array, Indices
+from .._seeds import Seed, draw_keys
+from .tables import probabilities_of
+from .transitions import MAX_TRANSITIONS
+
+
+class Episode(NamedTuple):
+    """A state, an action and the reward that followed, for each step."""
+
+    states: ArrayLike
+    actions: ArrayLike
+    rewards: ArrayLike
+    cut_in: int | None = None
+    """If a time limit cut the episode short, the state that it had reached."""
+
+
+class Records(NamedTuple):
+    """All the steps in a row. `cut_in` is −1 for an episode that ended."""
+
+    states: Indices
+    actions: Indices
+    rewards: Array
+    lengths: Indices
+    cut_in: Indices
+    shape: tuple[int, int]
+
+
+def recorded(episodes: Iterable[Any], shape: tuple[int, int] | None) -> Records:
+    columns: list[list[Any]] = [[], [], [], []]
+    for i, given in enumerate(episodes):
+        if not isinstance(given, tuple | list) or len(given) not in (3, 4):
+            raise TypeError(f"episode {i} must be (states, actions, rewards), got {given!r}.")
+        *steps, cut_in = Episode(*given)
+        names = (f"the {name} of episode {i}" for name in Episode._fields)
+        arrays = [check.finite_array(name, x) for name, x in zip(names, steps, strict=False)]  # type: ignore[arg-type]
+        if not arrays[0].size or any(array.shape != (arrays[0].size,) for array in arrays):
+            raise ValueError(
+                f"episode {i} must have a state, an action and a reward for each step, "
+                f"got shapes {', '.join(str(array.shape) for array in arrays)}."
+            )
+        last = -1 if cut_in is None else check.integer("cut_in", cut_in, 0, MAX_TRANSITIONS)
+        for column, x in zip(columns, [*arrays, last], strict=True):
+            column.append(x)
+    if not columns[0]:
+        raise ValueError("source must hold at least one episode.")
+    states, actions, rewards = map(np.concatenate, columns[:3])
+    cuts = np.array(columns[3])
+    sizes = shape or (int(max(states.max(), cuts.max())) + 1, int(actions.max()) + 1)
+    for name, x, size in (
+        ("states", np.append(states, cuts[cuts >= 0]), sizes[0]),
+        ("actions", actions, sizes[1]),
+    ):
+        if np.any((x % 1 != 0) | (x < 0) | (x >= size)):
+            raise ValueError(f"{name} must be integers from 0{f' to {size - 1}' * bool(shape)}.")
+    check.integer("states × actions", sizes[0] * sizes[1], 1, MAX_TRANSITIONS)
+    lengths = np.array([len(x) for x in columns[0]])
+    return Records(states.astype(np.int64), actions.astype(np.int64), rewards, lengths, cuts, sizes)
+
+
+def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) -> Records:
+    """A tuple of Discrete observations is numbered as by `numpy.ravel_multi_index`."""
+    from gymnasium.spaces import Discrete, Tuple
+
+    seen, taken = env.observation_space, env.action_space
+    parts: list[Any] = list(seen) if isinstance(seen, Tuple) else [seen]
+    if not all(isinstance(space, Discrete) for space in (*parts, taken)):
+        raise ValueError(f"source must have discrete spaces, got {seen} and {taken}.")
+
+    def number(observation: Any) -> int:
+        state = 0
+        for space, x in zip(
+            parts, observation if isinstance(seen, Tuple) else [observation], strict=True
+        ):
+            state = state * int(space.n) + int(x) - int(space.start)
+        return state
+
+    shape = int(np.prod([space.n for space in parts])), int(taken.n)
+    cumulative = probabilities_of(policy, *shape).cumsum(axis=1)[:, :-1]
+    env_key, own_key = draw_keys(rng, 2).tolist()
+    generator, logs = np.random.default_rng(own_key), []
+    for i in range(episodes):
+        state, steps = number(env.reset(seed=None if i else env_key)[0]), []
+        terminated = truncated = False
+        while not (terminated or truncated or len(steps) == horizon):
+            action = int(cumulative[state].searchsorted(generator.random(), side="right"))
+            observation, reward, terminated, truncated, _ = env.step(action + int(taken.start))
+            steps.append((state, action, reward))
+            state = number(observation)
+        logs.append((*zip(*steps, strict=True), None if terminated else state))
+    return recorded(logs, shape)

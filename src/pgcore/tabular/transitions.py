@@ -1,0 +1,167 @@
+"""An MDP's transitions as flat lists, from the forms in which users have them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .._checks import Array
+
+MAX_TRANSITIONS = 2 * 10**8
+SLACK = 1e-5  # in a sum of probabilities, enough for float32
+
+
+class Transitions(NamedTuple):
+    """Entry i leads from the pair `rows[i]` = s·A + a to `successors[i]`, where S is the end."""
+
+    actions: int
+    rows: NDArray[Any]
+    successors: NDArray[Any]
+    probabilities: Array
+    rewards: Array
+    terminal: NDArray[np.bool_]
+    last_rewards: Array  # what each terminal state pays
+    start: Array
+
+    def by_row(self) -> tuple[NDArray[np.int32], NDArray[np.int32], Array, Array]:
+        """Checked, normalised and sorted by row: where each row starts, and the three lists."""
+        states, actions = len(self.terminal), self.actions
+        kept = (self.probabilities != 0) & ~self.terminal[self.rows // actions]
+        last = np.flatnonzero(self.terminal.repeat(actions))
+        rows = np.append(self.rows[kept], last)
+        successors = np.append(self.successors[kept], np.full(len(last), states)).astype(np.int32)
+        probabilities = np.append(self.probabilities[kept], np.ones(len(last)))
+        rewards = np.append(self.rewards[kept], self.last_rewards[last // actions])
+        # A terminal state that pays nothing need not be visited.
+        successors[np.append(self.terminal & (self.last_rewards == 0), False)[successors]] = states
+
+        def refuse(bad: NDArray[Any], row: NDArray[Any] | range, what: str, values: Array) -> None:
+            if bad.any():
+                state, action = divmod(int(row[int(bad.argmax())]), actions)
+                raise ValueError(
+                    f"{what}, got {values[bad][0]:.7g} in state {state}, action {action}."
+                )
+
+        refuse(~(probabilities >= 0), rows, "probabilities must be from 0 to 1", probabilities)
+        refuse(~np.isfinite(rewards), rows, "rewards must be finite", rewards)
+        sums = np.bincount(rows, probabilities, states * actions).astype(np.float64)
+        refuse(abs(sums - 1) > SLACK, range(len(sums)), "probabilities must sum to 1", sums)
+        order = np.argsort(rows, kind="stable")
+        starts = np.append(0, np.bincount(rows).cumsum()).astype(np.int32)
+        return starts, successors[order], (probabilities / sums[rows])[order], rewards[order]
+
+
+def from_arrays(
+    transitions: Any, rewards: Any, terminal: ArrayLike, start: ArrayLike | None
+) -> Transitions:
+    matrix, shape = _sparse("transitions", transitions)
+    states = shape[-1] if shape else 0
+    if not (
+        states
+        and matrix.shape[0]
+        and matrix.shape[0] % states == 0
+        and (len(shape) == 2 or shape[0] == states)
+    ):
+        raise ValueError(f"transitions must have shape (S, A, S) or (S·A, S), got {shape}.")
+    actions = matrix.shape[0] // states
+    check.integer("the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, MAX_TRANSITIONS)
+    rows, successors, last_rewards = matrix.row, matrix.col, np.zeros(states)
+    given = rewards if scipy.sparse.issparse(rewards) else check.real_array("rewards", rewards)
+    if scipy.sparse.issparse(given) and given.shape == matrix.shape:
+        paid = check.real_array("rewards", scipy.sparse.csr_array(given)[rows, successors]).ravel()
+    elif scipy.sparse.issparse(given):
+        raise ValueError(f"sparse rewards must have shape {matrix.shape}, got {given.shape}.")
+    elif given.shape == (states,):
+        paid, last_rewards = given[rows // actions], given
+    elif given.shape in ((states, actions), (states * actions,)):
+        paid = given.ravel()[rows]
+    elif given.shape in ((states, actions, states), matrix.shape):
+        paid = given.reshape(matrix.shape)[rows, successors]
+    else:
+        raise ValueError(
+            f"rewards must have shape ({states},), ({states}, {actions}) or {shape}, got {given.shape}."
+        )
+
+    ends = _marked(terminal, states)
+    # A state that only ever stays put, for nothing, is the usual way to write an end.
+    stays = (successors == rows // actions) & (paid == 0)
+    staying = np.bincount(rows[stays], matrix.data[stays], states * actions).reshape(
+        states, actions
+    )
+    other = np.bincount(rows[~stays & (matrix.data != 0)] // actions, minlength=states)
+    ends |= (abs(staying - 1) <= SLACK).all(axis=1) & (other == 0)
+    return Transitions(
+        actions, rows, successors, matrix.data, paid, ends, last_rewards, start_of(start, ends)
+    )
+
+
+def from_toy_text(env: Any) -> Transitions:
+    if isinstance(env, str):
+        import gymnasium
+
+        env = gymnasium.make(env)
+    core = getattr(env, "unwrapped", env)
+    if not hasattr(core, "P"):
+        raise ValueError(
+            f"env must list its transitions in `P`, as toy-text ones do; {env} does not."
+        )
+    states, actions = len(core.P), len(core.P[0])
+    rows, probabilities, successors, rewards, ended = np.array(
+        [
+            (s * actions + a, *entry)
+            for s in range(states)
+            for a in range(actions)
+            for entry in core.P[s][a]
+        ],
+        dtype=np.float64,
+    ).T
+    if successors.min() < 0 or successors.max() >= states:
+        raise ValueError(f"env must lead only to states from 0 to {states - 1}.")
+    terminal = np.zeros(states, np.bool_)
+    return Transitions(
+        actions, rows.astype(np.int64), np.where(ended, states, successors).astype(np.int64),
+        probabilities, rewards, terminal, np.zeros(states),
+        start_of(getattr(core, "initial_state_distrib", None), terminal),
+    )  # fmt: skip
+
+
+def start_of(start: ArrayLike | None, terminal: NDArray[np.bool_]) -> Array:
+    states = len(terminal)
+    if start is None:
+        weights = np.ones(states) if terminal.all() else 1.0 - terminal
+    elif np.ndim(start) == 0:
+        weights = 1.0 * (np.arange(states) == check.integer("start", start, 0, states - 1))
+    else:
+        weights = check.shaped("start", start, (states,))
+        if weights.min() < 0 or abs(weights.sum() - 1) > SLACK:
+            raise ValueError("start must be a state, or probabilities that sum to 1.")
+    return np.asarray(weights / weights.sum())
+
+
+def _sparse(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
+    if scipy.sparse.issparse(value) and value.ndim == 2:
+        matrix = scipy.sparse.coo_array(value)
+        matrix.data = check.real_array(name, matrix.data)
+        return matrix, value.shape
+    dense = check.real_array(name, value)
+    usable = dense.ndim in (2, 3) and dense.size
+    return scipy.sparse.coo_array(
+        dense.reshape(-1, dense.shape[-1]) if usable else (0, 0)
+    ), dense.shape
+
+
+def _marked(terminal: ArrayLike, states: int) -> NDArray[np.bool_]:
+    given = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+    if given.dtype == np.bool_ and given.shape == (states,):
+        return given.copy()
+    if (
+        given.dtype == np.bool_
+        or not np.isin(given, np.arange(states)).all()
+        or len(set(given.flat)) < given.size
+    ):
+        raise ValueError(
+            f"terminal must list distinct states below {states}, or be a bool for each state."
+        )
+    return np.isin(np.arange(states), given)
