@@ -16,14 +16,14 @@ from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from ._threads import share
 from .estimators import Estimator
-from .learner import Learner, advance
+from .learner import Learner, advance, choose_method
 from .learning import budget
-from .methods import Method, choose_method
+from .methods import Method
 from .steps import Step
 from .study import Study
 from .task import Task
 
-Entry: TypeAlias = tuple[Estimator, Step] | Method
+Entry: TypeAlias = tuple[Estimator, Step] | Method | None
 Result: TypeAlias = tuple[Indices, Array, Array]  # a trial's episodes, returns and θ
 
 
@@ -54,14 +54,14 @@ def compare(
 ) -> Study:
     """Learn `trials` times with each of `methods`, a dict from a name to (estimator, step).
 
-    Trials are independent. Trial i has the same seed under every method, and does not depend on
+    None stands for the recommended method. Trials are independent. Trial i has the same seed under every method, and does not depend on
     how many trials or which other methods there are. An `executor` gets one trial at a time.
     """
     compute, jobs = Compute.of(workers, executor), []
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
-        if isinstance(entry, Method):
+        if entry is None or isinstance(entry, Method):
             method = choose_method(task, entry, None)
         elif isinstance(entry, tuple | list) and len(entry) == 2:
             method = choose_method(task, *entry)

@@ -17,7 +17,8 @@ from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from .asking import Report, Request, make_requests
 from .estimators import Estimate, Estimator
-from .methods import Method, choose_method
+from .methods import Classic, Method
+from .recommended import recommend
 from .steps import Memory, Step
 from .task import Task
 
@@ -240,3 +241,19 @@ def _numbers(memory: ArrayLike) -> NDArray[Any]:
     if array.dtype.kind not in "fiub":
         raise TypeError(f"a step's memory must be arrays of numbers to be saved, got {memory!r}.")
     return array
+
+
+def choose_method(task: Task, estimator: Estimator | Method | None, step: Step | None) -> Method:
+    """Refuses a method that cannot run on the task."""
+    check.instance("task", task, Task, "a Task")
+    if step is None and (estimator is None or isinstance(estimator, Method)):
+        method = estimator or recommend(task)
+        method.rollouts(task)
+        return method
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"estimator must be an estimator such as Reinforce(), got {estimator!r}.")
+    if not isinstance(step, Step):
+        raise TypeError(f"step must be a step such as GradientAscent(0.1), got {step!r}.")
+    estimator.sampling(task)
+    step.check_fit(estimator)
+    return Classic(estimator, step)

@@ -12,9 +12,9 @@ from ._compute import Compute
 from ._kernels.replay import draw
 from ._simulation import DivergenceError
 from .asking import Report, store_of
-from .estimators import Estimate, Estimator, FiniteDifferences, PolicyGradientTheorem
+from .estimators import Estimate, Estimator, FiniteDifferences
 from .estimators.base import ScoreEstimator
-from .steps import Adam, Decay, Memory, Step
+from .steps import Memory, Step
 from .task import Task
 
 
@@ -191,18 +191,3 @@ class Classic(Method):
         return normal * estimator.sigma
 
 
-def choose_method(task: Task, estimator: Estimator | Method | None, step: Step | None) -> Method:
-    """Refuses a method that cannot run on the task."""
-    check.instance("task", task, Task, "a Task")
-    if isinstance(estimator, Method) and step is None:
-        estimator.rollouts(task)
-        return estimator
-    if estimator is None and step is None:
-        estimator, step = PolicyGradientTheorem(6), Adam(Decay(1.0, 50))
-    if not isinstance(estimator, Estimator):
-        raise TypeError(f"estimator must be an estimator such as Reinforce(), got {estimator!r}.")
-    if not isinstance(step, Step):
-        raise TypeError(f"step must be a step such as GradientAscent(0.1), got {step!r}.")
-    estimator.sampling(task)
-    step.check_fit(estimator)
-    return Classic(estimator, step)

@@ -50,6 +50,9 @@ class NaturalGradient(ScoreEstimator):
     def _from_store(self, store: Store) -> Estimate:
         weights = PolicyGradientTheorem(baseline=self.baseline)._weights(store)
         plain = Average.of_pieces(store.each_columns(weights)).estimate()
+        return self._solve(store, weights, plain)
+
+    def _solve(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         small = self.solver == "auto" and store.d <= MOST_SOLVED_DIRECTLY
         solve = self._directly if small or self.solver == "direct" else self._iteratively
         return solve(store, weights, plain)

@@ -97,7 +97,7 @@ class Network(Policy):
         if self.discrete:
             probabilities = self._probabilities(theta, states)
             chosen = self._one_hot(actions, probabilities.shape[:-1])
-            return np.log((chosen * probabilities).sum(axis=-1))
+            return np.log(np.maximum((chosen * probabilities).sum(axis=-1), 1e-304))
         self.check_score()
         noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
         return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)

@@ -1,0 +1,148 @@
+"""For a policy that reads states: natural steps on a critic, both from all the recent episodes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from .._checks import Array, Indices
+from .._linalg import product
+from .._store import Store
+from ..asking import Report
+from ..estimators import Estimate, NaturalGradient
+from ..features import Polynomial, RadialBasis
+from ..methods import Update
+from ..policies.network import Network
+from ..steps import Memory
+from ..task import Task
+from .base import FromReports, discounted
+
+import os
+P = lambda k, v: float(os.environ.get(k, v))
+WINDOW = 3000  # steps
+CENTRES = 100
+DISCOUNT = 0.99
+DECAY = P("L", 0.5)  # λ
+KL = 0.1  # for each step of an episode
+MOST_REWEIGHTING = 3.0
+
+
+class Window(NamedTuple):
+    """The latest episodes, one after another."""
+
+    lengths: Indices
+    final_states: Array
+    continuing: Array  # 1 where a time limit cut the episode, and 0 after a true end
+    states: Array
+    actions: Array
+    rewards: Array
+    log_probabilities: Array  # under the parameters that acted
+
+    @classmethod
+    def of(cls, policy: Network, theta: Array, reports: list[Report]) -> "Window":
+        # Without its final state, an episode that was cut short loses its last step instead.
+        ends = [report.terminated or len(report.states) == 1 for report in reports]
+        lengths = [len(r.rewards) if end else len(r.states) - 1 for r, end in zip(reports, ends, strict=True)]
+        rewards, noise, states = (
+            np.concatenate([report[i][:n] for report, n in zip(reports, lengths, strict=True)])
+            for i in range(3)
+        )
+        actions = noise.argmax(axis=1) if policy.discrete else policy.act(theta, states) + noise
+        finals = np.array([report.states[-1] for report in reports])
+        chances = policy.log_probability(theta, states, actions)
+        return cls(np.array(lengths), finals, 1.0 - np.array(ends), states, actions, rewards, chances)
+
+    def followed_by(self, later: "Window") -> "Window":
+        both = [np.concatenate(pair) for pair in zip(self, later, strict=True)]
+        kept = max(len(later.lengths), int(np.count_nonzero(both[0][::-1].cumsum() <= WINDOW)))
+        steps = both[0][-kept:].sum()
+        return Window(*(x[-kept:] for x in both[:3]), *(x[-steps:] for x in both[3:]))
+
+
+class ActorCritic(FromReports):
+    """Its memory is the count of updates, the largest advantages seen, and a `Window`."""
+
+    def rollouts(self, task: Task) -> int:
+        return min(16, max(2, -(-40 // task.horizon)))
+
+    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+        return np.tile(theta, (self.rollouts(task), 1)), True
+
+    def from_reports(
+        self, task: Task, theta: Array, memory: Memory, key: int, told: Mapping[int, Report], workers: int
+    ) -> Update:
+        policy, reports = task.policy, list(told.values())
+        assert isinstance(policy, Network)
+        window, (updates, largest) = Window.of(policy, theta, reports), memory[0] if memory else (0, 0)
+        window = _checked(memory[1:]).followed_by(window) if memory else window
+
+        chances = policy.log_probability(theta, window.states, window.actions)
+        noise, ratios = policy.noise(theta, window.states, window.actions), _ratios(chances, window)
+        store = Store.packed(
+            task, theta, window.states, noise, window.rewards, window.lengths, None, window.continuing == 0, workers
+        )
+        gamma = min(task.discount, DISCOUNT)
+        errors = _surprises(window, ratios, gamma, np.random.default_rng(key))
+        later = np.minimum(ratios, 1) * errors
+        advantages = errors + store.to_go(later, gamma * DECAY) - later
+        advantages -= ratios @ advantages / ratios.sum()
+
+        # Once there is little left to gain, a full step would follow only the critic's errors.
+        size = float(np.sqrt(ratios @ advantages**2 / ratios.sum()))
+        largest, found = max(largest, size), theta
+        if size > 1e-8 * abs(window.rewards).max():
+            limit = KL * min(1, (size / largest / P("Q", 0.1)) ** 2) / (1 + updates / P("H", 30)) ** P("HP", 1)
+            found = _step(task, store, window, chances, advantages / size, limit)
+        mean_return = float(np.mean([discounted(task, report).sum() for report in reports]))
+        return Update(theta, found, (np.array([updates + 1, largest]), *window), len(told), mean_return)
+
+
+def _checked(memory: Memory) -> Window:
+    """The kernels trust these lengths, and a memory may come from a file."""
+    window = Window(memory[0].astype(np.int64), *memory[1:])
+    if window.lengths.min() < 1 or any(len(x) != window.lengths.sum() for x in window[3:]):
+        raise ValueError("the learner's memory is damaged.")
+    return window
+
+
+def _ratios(log_probabilities: Array, window: Window) -> Array:
+    """How much likelier each action is now than when it was taken."""
+    return np.asarray(np.exp((log_probabilities - window.log_probabilities).clip(-50, np.log(MOST_REWEIGHTING))))
+
+
+def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
+    """δ = r + γV(s') − V(s), for the V that least-squares temporal differences give."""
+    steps, last = len(weights), window.lengths.cumsum() - 1
+    states = np.vstack([window.states, window.final_states])
+    spread = states.std(axis=0)
+    states = (states - states.mean(axis=0)) / np.where(spread > 1e-12 * abs(states).max(axis=0), spread, np.inf)
+    centres = states[rng.choice(steps, max(1, min(CENTRES, steps // 10)), replace=False)]
+    smooth = Polynomial(2 if states.shape[1] <= 16 else 1)(states)
+    features = np.hstack([smooth, RadialBasis(centres, 0.4 * states.shape[1] ** 0.5)(states)])
+    own, following = features[:steps], features[1 : steps + 1].copy()
+    following[last] = features[steps:] * window.continuing[:, None]
+    differences = own - gamma * following
+    system = product((own * weights[:, None]).T, np.column_stack([differences, window.rewards]))
+    ridge = np.concatenate([[1e-9], np.full(smooth.shape[1] - 1, 1e-3), np.full(len(centres), 0.1)])
+    values = scipy.linalg.lu_solve(scipy.linalg.lu_factor(system[:, :-1] + np.diag(ridge)), system[:, -1])
+    return np.asarray(window.rewards - np.einsum("ik,k->i", differences, values))
+
+
+def _step(task: Task, store: Store, window: Window, chances: Array, advantages: Array, limit: float) -> Array:
+    """Along the natural gradient, as far as the reweighted advantages rise and the KL allows."""
+    ratios, steps = _ratios(chances, window), len(advantages) / store.n
+    plain = Estimate(store.mean_term(ratios * advantages), store.theta, store.n, 0.0)
+    natural = NaturalGradient(damping=0.01 * steps)._solve(store, ratios * advantages, plain)
+    step = natural.gradient * np.sqrt(2 * limit * steps) / (natural.fisher_norm or np.inf)
+    best, gain = store.theta, 0.0
+    for halvings in range(5):
+        point = task.clip(store.theta + step / 2**halvings)
+        moved = store.policy.log_probability(point, window.states, window.actions)
+        change, weights = (moved - chances).clip(-20, 20), _ratios(moved, window)
+        if ratios @ (np.expm1(change) - change) <= 1.5 * limit * ratios.sum():
+            if (promise := weights @ advantages / weights.sum()) > gain:
+                best, gain = point, promise
+            elif gain:
+                break
+    return best

@@ -1,0 +1,53 @@
+"""A method that learns from whole episodes, whoever runs them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+
+from .._checks import Array
+from .._compute import Compute
+from .._simulation import Sampling, simulate
+from ..asking import Report
+from ..methods import SelfContained, Update
+from ..rollouts import Rollouts
+from ..steps import Memory
+from ..task import Task
+
+
+class FromReports(SelfContained):
+    @abstractmethod
+    def from_reports(
+        self, task: Task, theta: Array, memory: Memory, key: int, told: Mapping[int, Report], workers: int
+    ) -> Update: ...
+
+    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
+        thetas, explore = self.propose(task, theta, memory, key)
+        pieces = compute.cut(range(len(thetas)), 1)
+        parts = compute.map(_reports, task, thetas, explore, key, each=pieces)
+        told = dict(enumerate(report for part in parts for report in part))
+        return self.from_reports(task, theta, memory, key, told, compute.threads)
+
+
+def discounted(task: Task, report: Report) -> Array:
+    return np.asarray(report.rewards * task.discount ** np.arange(len(report.rewards)))
+
+
+def _reports(task: Task, thetas: Array, explore: bool, key: int, part: range, compute: Compute) -> list[Report]:
+    """Exploring episodes share θ, and have the noise that `ask` would hand out."""
+    batch, seen = Rollouts.zeros(task, len(part)), task.environment.observed
+    if explore:
+        rows, keys, rollouts = thetas[:1], np.array([key], np.uint64), part
+    else:
+        keys = np.random.default_rng(key).integers(2**64, size=len(thetas), dtype=np.uint64)
+        rows, keys, rollouts = thetas[part], keys[part], range(1)
+    simulate(task, Sampling(explore), rows, keys, rollouts, compute.threads, batch)
+    return [
+        Report(
+            batch.rewards[i, :n],
+            batch.noise[i, :n],
+            np.vstack([batch.states[i, :n, :seen], batch.final_states[i, :seen]]),
+            bool(batch.terminated[i]),
+        )
+        for i, n in enumerate(batch.lengths)
+    ]

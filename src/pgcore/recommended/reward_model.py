@@ -1,0 +1,108 @@
+"""A model of each stretch's reward, for a policy that follows the clock.
+
+Such a policy's actions are linear in θ. The reward of a stretch of time is taken to be a share of
+the one before, plus a quadratic in the recent actions. That law is the same at all times, so an
+episode teaches it once for each stretch. What it leaves unexplained gets quadratics of its own.
+"""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._checks import Array, Indices
+from .._layers import run_policy
+from ..policies.dmp import DMP
+from ..task import Task
+from .quadratic import Quadratic, fit_quadratic
+
+STRETCHES = 25
+MEMORIES = (np.inf, 1 / 8, 1 / 32, 0)  # of the running averages, as shares of the horizon
+MOST_SHARED_INPUTS = 40
+RIDGE = 3e-4
+
+
+class Filters(NamedTuple):
+    """At the end of each stretch, running averages of the actions: `offset` + `matrix` θ."""
+
+    starts: Indices  # each stretch's first step
+    offset: Array  # (stretches, filters, actions)
+    matrix: Array  # (stretches, filters, actions, weights)
+
+
+@lru_cache(maxsize=1)
+def filters_of(task: Task) -> Filters:
+    policy, steps, d = task.policy, task.horizon, task.policy.n_weights
+    starts = np.unique(np.arange(STRETCHES) * steps // STRETCHES)
+    if not isinstance(policy, DMP) or len(starts) < 5:
+        return Filters(starts[:1], np.empty((1, 0, 0)), np.empty((1, 0, 0, d)))
+    # Joints are alike, so the first one's weights tell the effect of all.
+    thetas = np.eye(policy.basis + 1, task.n_parameters, -1)
+    clock = np.empty((steps, 0))
+    quiet, *moved = (run_policy(task._tables[1], x, clock, policy.dof, None, steps)[0] for x in thetas)
+    effects = np.array([actions[:, 0] - quiet[:, 0] for actions in moved]).T
+    ages = np.append(starts[1:], steps)[:, None, None] - 1 - np.arange(steps)
+    memories = np.maximum(np.array(MEMORIES) * steps, 0.5)[:, None]
+    windows = np.exp(-abs(ages) / memories) * (ages >= 0)
+    windows /= np.sqrt(np.square(windows @ effects).sum(axis=2).mean(axis=0))[:, None]
+    matrix = np.einsum("sfk,ab->sfabk", windows @ effects, np.eye(policy.dof))
+    return Filters(starts, windows @ quiet, matrix.reshape(*matrix.shape[:3], d))
+
+
+def model_return(filters: Filters, centre: Array, changes: Array, rewards: Array, weights: Array) -> Quadratic:
+    """From episodes at `centre` + `changes`, whose stretches earned `rewards` (n, stretches)."""
+    d, (stretches, kinds, actions) = len(centre), filters.offset.shape
+    model, errors = Quadratic(np.zeros(d), np.zeros((d, d))), rewards
+    if 0 < kinds * actions <= MOST_SHARED_INPUTS:
+        model, errors = _shared_law(filters, centre, changes, rewards, weights)
+    sizes = weights**2 @ (errors - errors[0]) ** 2
+    special = np.flatnonzero(sizes > 0.2 * sizes.sum()) if kinds else []
+    for stretch in special:
+        views = [*filters.matrix[stretch], np.eye(d)]
+        fits = [fit_quadratic(changes @ view.T, errors[:, stretch], weights) for view in views]
+        best = int(np.argmax([likelihood for _, likelihood in fits]))
+        model = model.plus(fits[best][0].through(views[best]))
+    rest = np.delete(errors, special, axis=1).sum(axis=1)
+    return model.plus(fit_quadratic(changes, rest, weights)[0])
+
+
+@cache
+def _pairs(size: int) -> tuple[Indices, Indices]:
+    return np.triu_indices(size)
+
+
+def _shared_law(
+    filters: Filters, centre: Array, changes: Array, rewards: Array, weights: Array
+) -> tuple[Quadratic, Array]:
+    """Its model of the return, and what it leaves unexplained of each stretch's part in that."""
+    n, stretches = rewards.shape
+    matrix = filters.matrix.reshape(stretches, -1, len(centre))
+    at_centre = filters.offset.reshape(stretches, -1) + matrix @ centre
+    inputs = at_centre + (changes @ matrix.reshape(-1, len(centre)).T).reshape(n, stretches, -1)
+    size, (left, right) = inputs.shape[2], _pairs(inputs.shape[2])
+    before = np.hstack([np.zeros((n, 1)), rewards[:, :-1]])
+    design = np.dstack([before, inputs, inputs[..., left] * inputs[..., right], rewards])
+    # Each stretch has a constant of its own, and one with huge rewards must not rule the others.
+    design -= design[0]
+    design -= np.tensordot(weights**2 / (weights @ weights), design, 1)
+    spread = np.sqrt(weights**2 @ design[..., -1] ** 2)
+    trust = 1 / np.maximum(spread, np.median(spread) + 1e-300)
+    rows = (design * (weights[:, None] * trust)[..., None]).reshape(n * stretches, -1)
+    gram = rows.T @ rows
+    scales = gram.diagonal()[:-1].copy()
+    for group in slice(1, 1 + size), slice(1 + size, None):
+        scales[group] = scales[group].mean()
+    _, law, failed = lapack.dposv(gram[:-1, :-1] + np.diag(RIDGE * scales + 1e-300), gram[:-1, -1])
+    if failed:
+        law[:] = 0
+    law[0] = law[0].clip(0, 1)
+    # A stretch's own part of its reward is carried into all the later ones.
+    worth = np.cumsum(law[0] ** np.arange(stretches))[::-1]
+    curvature = np.zeros((size, size))
+    curvature[left, right] = law[1 + size :]
+    curvature += curvature.T
+    slopes = law[1 : 1 + size] + at_centre @ curvature
+    flat = (worth[:, None, None] * matrix).reshape(-1, len(centre))
+    model = Quadratic(slopes.ravel() @ flat, flat.T @ (curvature @ matrix).reshape(flat.shape))
+    return model, worth * (design[..., -1] - design[..., :-1] @ law)
