@@ -33,16 +33,18 @@ def ours(task, threshold, budget, seed, _):
     return run.episodes[-1] if run.returns[-1] >= threshold else np.inf
 
 
-def cma_es(task, threshold, budget, seed, sigma):
-    """A generation shares its random numbers, which helps it."""
+def cma_es(task, threshold, budget, seed, setting):
+    """A generation shares its random numbers. Bounds are cma's own, or a clip of its samples."""
     import cma
 
-    options = {"seed": seed + 1, "verbose": -9, "bounds": task.bounds and list(task.bounds)}
-    search, once = cma.CMAEvolutionStrategy(task.initial_theta(seed), sigma, options), replace(task, evaluations=1)
+    (sigma, clipped), once = setting, replace(task, evaluations=1)
+    options = {"seed": seed + 1, "verbose": -9, "bounds": None if clipped else list(task.bounds)}
+    search = cma.CMAEvolutionStrategy(task.initial_theta(seed), sigma, options)
     while search.countevals < budget:
         thetas = search.ask()
-        search.tell(thetas, (-once.evaluate(thetas, rng=seed * budget + search.countiter)).tolist())
-        if task.evaluate(search.result.xfavorite) >= threshold:
+        returns = once.evaluate(task.clip(np.array(thetas)), rng=seed * 10**6 + search.countiter)
+        search.tell(thetas, (-returns).tolist())
+        if task.evaluate(task.clip(search.result.xfavorite)) >= threshold:
             return search.countevals
     return np.inf
 
@@ -74,11 +76,10 @@ def baselines(algorithm):
             layers[0].register_parameter("bias", None)
         while len(env.get_episode_rewards()) < budget:
             model.learn(1, reset_num_timesteps=algorithm == "ars")  # one update
-            matrices = [torch.column_stack([x.weight, x.bias]) if hidden else x.weight for x in layers]
             if algorithm == "ars":
                 model.policy.load_from_vector(model.weights)
-                matrices = [torch.column_stack([x.weight, x.bias]) if hidden else x.weight for x in layers]
-            if task.evaluate(np.concatenate([m.detach().numpy().ravel() for m in matrices])) >= threshold:
+            matrices = [torch.column_stack([x.weight, x.bias]) if hidden else x.weight for x in layers]
+            if task.evaluate(torch.cat([m.ravel() for m in matrices]).detach().numpy()) >= threshold:
                 return len(env.get_episode_rewards())
         return np.inf
 
@@ -88,7 +89,7 @@ def baselines(algorithm):
 # Each method's function, its seeds, and its grid.
 METHODS = {
     "pgcore": (ours, 20, [None]),
-    "cma": (cma_es, 20, [1.0, 2.0, 4.0, 0.3]),
+    "cma": (cma_es, 20, [(sigma, clipped) for sigma in (2, 1, 4, 8, 0.3) for clipped in (True, False)]),
     "trpo": (baselines("trpo"), 3, [512, 128, 2048]),
     "ars": (baselines("ars"), 3, [0.3, 0.1, 1.0]),
 }
@@ -109,13 +110,17 @@ def main(methods):
             function, seeds, grid = METHODS[method]
             if method in ("trpo", "ars") and not hasattr(task.policy, "layers"):
                 continue  # they need a policy that reads states
-            best, chosen, started = np.inf, None, time.perf_counter()
+            if method == "cma" and task.bounds is None:
+                grid = [setting for setting in grid if setting[1]]
+            best, chosen = np.inf, None
             for setting in grid:
-                # A run longer than twice the best median so far has no bearing on a better one.
-                count = median(function, task, threshold, int(min(budget, 2 * best)), seeds, setting)
-                best, chosen = min((best, chosen), (count, setting), key=lambda pair: pair[0])
-            seconds = time.perf_counter() - started
-            print(f"{name:10} {method:7} {best:7.1f} episodes, at {chosen} ({seconds:.1f} s)", flush=True)
+                started = time.perf_counter()
+                count = median(function, task, threshold, budget, seeds, setting)
+                if count < best:
+                    best, chosen = count, f"at {setting}, {(time.perf_counter() - started) / seeds:.3f} s a run"
+                if method != "pgcore":  # longer runs have no bearing on the best peer
+                    budget = int(min(budget, 1.5 * count))
+            print(f"{name:10} {method:7}", f"{best:g} episodes {chosen}" if chosen else f"over {budget}", flush=True)
 
 
 if __name__ == "__main__":

@@ -18,14 +18,12 @@ from ..steps import Memory
 from ..task import Task
 from .base import FromReports, discounted
 
-import os
-P = lambda k, v: float(os.environ.get(k, v))
 WINDOW = 3000  # steps
 CENTRES = 100
 DISCOUNT = 0.99
-DECAY = P("L", 0.5)  # λ
 KL = 0.1  # for each step of an episode
 MOST_REWEIGHTING = 3.0
+TERM = 10  # updates between two reviews
 
 
 class Window(NamedTuple):
@@ -60,8 +58,34 @@ class Window(NamedTuple):
         return Window(*(x[-kept:] for x in both[:3]), *(x[-steps:] for x in both[3:]))
 
 
+class Review(NamedTuple):
+    """A check on the critic, by the returns that the episodes really earn."""
+
+    best_theta: Array
+    returns: Array  # of this term's episodes
+    updates: float = 0
+    largest_advantage: float = 0
+    setbacks: float = 0
+    best: float = -np.inf  # the mean return of the best term
+    best_error: float = 0  # and its standard error
+
+    def after(self, theta: Array, returns: list[float]) -> tuple["Review", Array]:
+        """Steps shrink after each term without a clear gain, and a clear loss is undone."""
+        now = self._replace(returns=np.append(self.returns, returns), updates=self.updates + 1)
+        if now.updates % TERM:
+            return now, theta
+        mean, error = now.returns.mean(), now.returns.std() / np.sqrt(len(now.returns))
+        margin, now = np.hypot(error, now.best_error), now._replace(returns=np.empty(0))
+        if mean > now.best + margin:
+            return now._replace(best_theta=theta, best=mean, best_error=error, setbacks=now.setbacks // 2), theta
+        now = now._replace(setbacks=now.setbacks + 1)
+        if mean < now.best - 1.5 * margin:  # the best term may have been lucky, so its mark fades
+            return now._replace(best=0.8 * now.best + 0.2 * mean), now.best_theta
+        return now, theta
+
+
 class ActorCritic(FromReports):
-    """Its memory is the count of updates, the largest advantages seen, and a `Window`."""
+    """Its memory is a `Review` and a `Window`."""
 
     def rollouts(self, task: Task) -> int:
         return min(16, max(2, -(-40 // task.horizon)))
@@ -74,9 +98,22 @@ class ActorCritic(FromReports):
     ) -> Update:
         policy, reports = task.policy, list(told.values())
         assert isinstance(policy, Network)
-        window, (updates, largest) = Window.of(policy, theta, reports), memory[0] if memory else (0, 0)
-        window = _checked(memory[1:]).followed_by(window) if memory else window
+        window, review = Window.of(policy, theta, reports), Review(theta, np.empty(0))
+        if memory:
+            review = Review(*(x if x.ndim else float(x) for x in memory[:7]))  # type: ignore[arg-type]
+            window = _checked(memory[7:]).followed_by(window)
+        returns = [float(discounted(task, report).sum()) for report in reports]
+        review, start = review.after(theta, returns)
+        found = start
+        if start is theta:
+            found, review = self._improve(task, theta, window, review, key, workers)
+        memory = *(np.asarray(x, np.float64) for x in review), *window
+        return Update(theta, found, memory, len(told), float(np.mean(returns)))
 
+    @staticmethod
+    def _improve(task: Task, theta: Array, window: Window, review: Review, key: int, workers: int) -> tuple[Array, Review]:
+        policy = task.policy
+        assert isinstance(policy, Network)
         chances = policy.log_probability(theta, window.states, window.actions)
         noise, ratios = policy.noise(theta, window.states, window.actions), _ratios(chances, window)
         store = Store.packed(
@@ -85,17 +122,19 @@ class ActorCritic(FromReports):
         gamma = min(task.discount, DISCOUNT)
         errors = _surprises(window, ratios, gamma, np.random.default_rng(key))
         later = np.minimum(ratios, 1) * errors
-        advantages = errors + store.to_go(later, gamma * DECAY) - later
+        # Early on the critic's bias matters less than the rewards' noise, and later more.
+        decay = min(0.97, 1 - 0.5 / (1 + review.updates / 15))
+        advantages = errors + store.to_go(later, gamma * decay) - later
         advantages -= ratios @ advantages / ratios.sum()
 
-        # Once there is little left to gain, a full step would follow only the critic's errors.
         size = float(np.sqrt(ratios @ advantages**2 / ratios.sum()))
-        largest, found = max(largest, size), theta
-        if size > 1e-8 * abs(window.rewards).max():
-            limit = KL * min(1, (size / largest / P("Q", 0.1)) ** 2) / (1 + updates / P("H", 30)) ** P("HP", 1)
-            found = _step(task, store, window, chances, advantages / size, limit)
-        mean_return = float(np.mean([discounted(task, report).sum() for report in reports]))
-        return Update(theta, found, (np.array([updates + 1, largest]), *window), len(told), mean_return)
+        if size <= 1e-8 * abs(window.rewards).max():
+            return theta, review
+        # Once there is little left to gain, a full step would follow only the critic's errors.
+        largest = max(review.largest_advantage, size)
+        limit = KL * min(1, 10 * size / largest) ** 2 / (1 + review.setbacks) ** 2
+        found = _step(task, store, window, chances, advantages / size, limit / (1 + review.updates / 30))
+        return found, review._replace(largest_advantage=largest)
 
 
 def _checked(memory: Memory) -> Window:
