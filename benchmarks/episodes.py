@@ -26,6 +26,7 @@ TASKS = {
     "swimmer 8": (pg.tasks.swimmer(8), 3.13, 3000),
     "CartPole": (pg.tasks.cart_pole(), 475, 1000),
 }
+SLOW_STEPS = 60_000  # the budget of TRPO and ARS, where episodes never end early
 
 
 def ours(task, threshold, budget, seed, _):
@@ -60,15 +61,34 @@ def baselines(algorithm):
 
         torch.set_num_threads(1)
         env = gymnasium.wrappers.TimeLimit(pgcore.gym.Env(task.environment), task.horizon)
-        env = Monitor(gymnasium.wrappers.TransformObservation(env, task.policy.features, env.observation_space))
+        env = Monitor(
+            gymnasium.wrappers.TransformObservation(
+                env, task.policy.features, env.observation_space
+            )
+        )
         hidden = list(task.policy.hidden)
         if algorithm == "trpo":
-            network = {"net_arch": {"pi": hidden, "vf": [64, 64]}, "log_std_init": np.log(task.policy.sigma)}
-            model = sb3_contrib.TRPO("MlpPolicy", env, n_steps=setting, policy_kwargs=network, seed=seed)
+            network = {
+                "net_arch": {"pi": hidden, "vf": [64, 64]},
+                "log_std_init": np.log(task.policy.sigma),
+            }
+            model = sb3_contrib.TRPO(
+                "MlpPolicy", env, n_steps=setting, policy_kwargs=network, seed=seed
+            )
             parts = [*model.policy.mlp_extractor.policy_net, model.policy.action_net]
         else:
-            network = {"net_arch": hidden, "activation_fn": torch.nn.Tanh, "squash_output": False, "with_bias": bool(hidden)}
-            options = {"delta_std": setting, "learning_rate": setting, "zero_policy": not hidden, "n_delta": 4}
+            network = {
+                "net_arch": hidden,
+                "activation_fn": torch.nn.Tanh,
+                "squash_output": False,
+                "with_bias": bool(hidden),
+            }
+            options = {
+                "delta_std": setting,
+                "learning_rate": setting,
+                "zero_policy": not hidden,
+                "n_delta": 4,
+            }
             model = sb3_contrib.ARS("MlpPolicy", env, policy_kwargs=network, seed=seed, **options)
             parts = list(model.policy.action_net)
         layers = [part for part in parts if isinstance(part, torch.nn.Linear)]
@@ -78,8 +98,13 @@ def baselines(algorithm):
             model.learn(1, reset_num_timesteps=algorithm == "ars")  # one update
             if algorithm == "ars":
                 model.policy.load_from_vector(model.weights)
-            matrices = [torch.column_stack([x.weight, x.bias]) if hidden else x.weight for x in layers]
-            if task.evaluate(torch.cat([m.ravel() for m in matrices]).detach().numpy()) >= threshold:
+            matrices = [
+                torch.column_stack([x.weight, x.bias]) if hidden else x.weight for x in layers
+            ]
+            if (
+                task.evaluate(torch.cat([m.ravel() for m in matrices]).detach().numpy())
+                >= threshold
+            ):
                 return len(env.get_episode_rewards())
         return np.inf
 
@@ -89,7 +114,11 @@ def baselines(algorithm):
 # Each method's function, its seeds, and its grid.
 METHODS = {
     "pgcore": (ours, 20, [None]),
-    "cma": (cma_es, 20, [(sigma, clipped) for sigma in (2, 1, 4, 8, 0.3) for clipped in (True, False)]),
+    "cma": (
+        cma_es,
+        20,
+        [(sigma, clipped) for sigma in (2, 1, 4, 8, 0.3) for clipped in (True, False)],
+    ),
     "trpo": (baselines("trpo"), 3, [512, 128, 2048]),
     "ars": (baselines("ars"), 3, [0.3, 0.1, 1.0]),
 }
@@ -112,15 +141,26 @@ def main(methods):
                 continue  # they need a policy that reads states
             if method == "cma" and task.bounds is None:
                 grid = [setting for setting in grid if setting[1]]
+            if method in ("trpo", "ars"):
+                budget = (
+                    min(budget, SLOW_STEPS // task.horizon) if not task.policy.discrete else budget
+                )
             best, chosen = np.inf, None
             for setting in grid:
                 started = time.perf_counter()
                 count = median(function, task, threshold, budget, seeds, setting)
                 if count < best:
-                    best, chosen = count, f"at {setting}, {(time.perf_counter() - started) / seeds:.3f} s a run"
+                    best, chosen = (
+                        count,
+                        f"at {setting}, {(time.perf_counter() - started) / seeds:.3f} s a run",
+                    )
                 if method != "pgcore":  # longer runs have no bearing on the best peer
                     budget = int(min(budget, 1.5 * count))
-            print(f"{name:10} {method:7}", f"{best:g} episodes {chosen}" if chosen else f"over {budget}", flush=True)
+            print(
+                f"{name:10} {method:7}",
+                f"{best:g} episodes {chosen}" if chosen else f"over {budget}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

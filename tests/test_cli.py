@@ -13,7 +13,7 @@ def test_compare_writes_the_curves_and_the_gait(tmp_path, capsys):
     assert cli.main(["compare", "--out", str(out), "--animate"]) == 0
     header, *rows = (out / "curves.csv").read_text().splitlines()
     assert header == "method,trial,episodes,return"
-    assert len(rows) == 10 * (51 + 101 + 101 + 51)
+    assert len(rows) == 10 * (51 + 101 + 101 + 51 + 301)
     with Image.open(out / "curves.png") as curves, Image.open(out / "gait.gif") as gait:
         assert curves.width > 600
         assert gait.n_frames == 50

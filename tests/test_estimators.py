@@ -12,7 +12,7 @@ from pgcore._seeds import one_key
 from pgcore._simulation import simulate
 from pgcore.estimators.summaries import Average, Regression
 
-ALL = [pg.FiniteDifferences, pg.Reinforce, pg.PolicyGradientTheorem, pg.EpisodicNAC]
+ALL = [pg.FiniteDifferences, pg.Reinforce, pg.PolicyGradientTheorem, pg.EpisodicNAC, pg.PGPE]
 TERMS = {pg.Reinforce: formulas.reinforce_terms, pg.PolicyGradientTheorem: formulas.theorem_terms}
 
 
@@ -109,7 +109,7 @@ def test_small_finite_differences_give_the_noise_free_gradient(task, theta):
 @pytest.mark.parametrize("kind", ALL)
 def test_standard_errors_match_the_spread_of_repeats(kind, theta):
     task = pg.tasks.swimmer(horizon=100)
-    repeats = [kind(480).estimate(task, theta, rng=seed) for seed in range(300)]
+    repeats = [kind(480).estimate(task, theta, rng=seed) for seed in range(600)]
     spread = np.std([repeat.gradient for repeat in repeats], axis=0)
     assert_allclose(np.mean([r.standard_error for r in repeats], axis=0), spread, rtol=0.15)
 
@@ -137,7 +137,7 @@ def test_regressions_refuse_one_episode(kind):
         kind(1)
 
 
-@pytest.mark.parametrize("kind", ALL[1:])
+@pytest.mark.parametrize("kind", ALL[1:4])
 def test_zero_sigma_suggests_finite_differences(kind, theta):
     task = pg.tasks.swimmer(sigma=0)
     with pytest.raises(ValueError, match=r"sigma.*finite differences"):
@@ -158,3 +158,18 @@ def test_merging_equals_summarising_at_once(summary, d, first, second):
     columns = np.random.default_rng(0).normal(5, 1, size=(d + 1, first + second))
     merged = summary.of(columns[:, :first].copy()).merge(summary.of(columns[:, first:].copy()))
     assert_close(merged.estimate().gradient, summary.of(columns).estimate().gradient, 1e-8)
+
+
+@pytest.mark.parametrize("rollouts", [1, 5, 100])
+def test_pgpe_formula(task, theta, rollouts):
+    estimator = pg.PGPE(rollouts, sigma=0.3)
+    x = perturbations(estimator, task, theta)
+    terms = x * formulas.leave_one_out(task.evaluate(theta + x), rollouts)[:, None] / 0.09
+    assert_close(estimator.estimate(task, theta, rng=4).gradient, terms.mean(axis=0))
+
+
+def test_pgpe_is_unbiased_with_fewer_episodes_than_parameters():
+    task = pg.Task(pg.GaussianBandit(np.arange(6), noise=1), pg.LinearGaussian(1, 6), 1)
+    options = {"rollouts": [3], "repeats": 100_000, "reference": 2.0 * np.arange(6), "rng": 0}
+    diagnosis = pg.diagnose(task, np.zeros(6), {"": pg.PGPE()}, **options)
+    assert diagnosis.bias[""] < 2 * diagnosis.chance_bias[""] < 0.02

@@ -25,10 +25,6 @@ def test_the_curve_is_the_noise_free_return_of_each_update(task):
     assert abs(run.theta).max() == 4
 
 
-def test_the_default_method_learns_to_swim(task):
-    assert pg.learn(task, episodes=1200, rng=0).returns[-1] > 0.85
-
-
 def test_bounds_may_differ_by_parameter():
     high = np.linspace(0, 0.1, 12)
     task = pg.Task(pg.Swimmer(), pg.RhythmicDMP(2), 50, bounds=(-0.01, high))

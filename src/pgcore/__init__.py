@@ -22,6 +22,7 @@ from .environments import (
 )
 from .episodes import Episodes
 from .estimators import (
+    PGPE,
     EpisodicNAC,
     Estimate,
     FiniteDifferences,
@@ -51,6 +52,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "LQR",
+    "PGPE",
     "Adam",
     "Arm",
     "CartPole",

@@ -12,8 +12,9 @@ from ._compute import Compute
 from ._kernels.replay import draw
 from ._simulation import DivergenceError
 from .asking import Report, store_of
-from .estimators import Estimate, Estimator, FiniteDifferences
+from .estimators import Estimate, Estimator
 from .estimators.base import ScoreEstimator
+from .estimators.perturbations import PerturbingEstimator
 from .steps import Memory, Step
 from .task import Task
 
@@ -139,7 +140,7 @@ class Classic(Method):
     def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
         check.fits("The parameters of these rollouts", 16 * self.estimator.rollouts * len(theta))
         thetas = np.tile(theta, (self.estimator.rollouts, 1))
-        if isinstance(self.estimator, FiniteDifferences):
+        if isinstance(self.estimator, PerturbingEstimator):
             thetas[:, : task.policy.n_weights] += self._perturbations(task, key, self.estimator)
         return thetas, isinstance(self.estimator, ScoreEstimator)
 
@@ -156,7 +157,7 @@ class Classic(Method):
         estimator._require_enough(len(told))
         if isinstance(estimator, ScoreEstimator):
             return estimator._from_store(store_of(task, theta, list(told.values()), workers))
-        assert isinstance(estimator, FiniteDifferences)
+        assert isinstance(estimator, PerturbingEstimator)
         returns = [r.rewards @ task.discount ** np.arange(len(r.rewards)) for r in told.values()]
         changes = self._perturbations(task, key, estimator)[list(told)]
         return estimator._finish(estimator.summarize(changes, returns), len(theta))
@@ -185,9 +186,7 @@ class Classic(Method):
         return task.clip(theta), memory
 
     @staticmethod
-    def _perturbations(task: Task, key: int, estimator: FiniteDifferences) -> Array:
+    def _perturbations(task: Task, key: int, estimator: PerturbingEstimator) -> Array:
         normal = np.empty((estimator.rollouts, task.policy.n_weights))
         draw(key, True, False, normal)
         return normal * estimator.sigma
-
-

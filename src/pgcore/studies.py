@@ -48,7 +48,7 @@ _CRITIC = {"Generalized advantage": (GeneralizedAdvantage(32), Adam(Decay(0.1, 1
 PLANS = {
     plan.task.__name__: plan
     for plan in [
-        Plan(tasks.swimmer, 1200, SWIMMER),
+        Plan(tasks.swimmer, 1200, SWIMMER | {"Recommended": None}),
         Plan(tasks.feedback_swimmer, 1200, _usual(24, 100, 0.1, 0.2, 3.0, damping=1.0)),
         Plan(tasks.regulator, 5000, _usual(50, 10, 0.2, 0.05, 0.3)),
         Plan(tasks.cart_pole, 320, _usual(8, 100, 0.1, 0.5, 0.3, damping=0.1)),

@@ -4,12 +4,13 @@ from .base import Estimator
 from .baselines import ValueBaseline
 from .episodic_nac import EpisodicNAC
 from .estimate import Estimate
-from .finite_differences import FiniteDifferences
 from .generalized_advantage import GeneralizedAdvantage
 from .likelihood_ratio import PolicyGradientTheorem, Reinforce
 from .natural_gradient import NaturalGradient
+from .perturbations import PGPE, FiniteDifferences
 
 __all__ = [
+    "PGPE",
     "EpisodicNAC",
     "Estimate",
     "Estimator",

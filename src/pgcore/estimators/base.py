@@ -88,13 +88,16 @@ class Estimator(ABC):
                 part: Summary = (
                     Average.of_groups(results[row], len(slab), group)
                     if sampling.pooled
-                    else Regression.of(results[row], paired)
+                    else self._of_columns(results[row], paired)
                 )
                 if slab.start:
                     totals[row] = totals[row].merge(part)
                 else:
                     totals.append(part)
         return [self._finish(total, d) for total in totals]
+
+    def _of_columns(self, columns: Array, paired: bool) -> Summary:
+        return Regression.of(columns, paired)
 
     def _finish(self, summary: Summary, d: int) -> Estimate:
         return summary.estimate()

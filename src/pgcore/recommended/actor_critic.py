@@ -41,7 +41,10 @@ class Window(NamedTuple):
     def of(cls, policy: Network, theta: Array, reports: list[Report]) -> "Window":
         # Without its final state, an episode that was cut short loses its last step instead.
         ends = [report.terminated or len(report.states) == 1 for report in reports]
-        lengths = [len(r.rewards) if end else len(r.states) - 1 for r, end in zip(reports, ends, strict=True)]
+        lengths = [
+            len(r.rewards) if end else len(r.states) - 1
+            for r, end in zip(reports, ends, strict=True)
+        ]
         rewards, noise, states = (
             np.concatenate([report[i][:n] for report, n in zip(reports, lengths, strict=True)])
             for i in range(3)
@@ -49,7 +52,9 @@ class Window(NamedTuple):
         actions = noise.argmax(axis=1) if policy.discrete else policy.act(theta, states) + noise
         finals = np.array([report.states[-1] for report in reports])
         chances = policy.log_probability(theta, states, actions)
-        return cls(np.array(lengths), finals, 1.0 - np.array(ends), states, actions, rewards, chances)
+        return cls(
+            np.array(lengths), finals, 1.0 - np.array(ends), states, actions, rewards, chances
+        )
 
     def followed_by(self, later: "Window") -> "Window":
         both = [np.concatenate(pair) for pair in zip(self, later, strict=True)]
@@ -77,7 +82,9 @@ class Review(NamedTuple):
         mean, error = now.returns.mean(), now.returns.std() / np.sqrt(len(now.returns))
         margin, now = np.hypot(error, now.best_error), now._replace(returns=np.empty(0))
         if mean > now.best + margin:
-            return now._replace(best_theta=theta, best=mean, best_error=error, setbacks=now.setbacks // 2), theta
+            return now._replace(
+                best_theta=theta, best=mean, best_error=error, setbacks=now.setbacks // 2
+            ), theta
         now = now._replace(setbacks=now.setbacks + 1)
         if mean < now.best - 1.5 * margin:  # the best term may have been lucky, so its mark fades
             return now._replace(best=0.8 * now.best + 0.2 * mean), now.best_theta
@@ -94,7 +101,13 @@ class ActorCritic(FromReports):
         return np.tile(theta, (self.rollouts(task), 1)), True
 
     def from_reports(
-        self, task: Task, theta: Array, memory: Memory, key: int, told: Mapping[int, Report], workers: int
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
     ) -> Update:
         policy, reports = task.policy, list(told.values())
         assert isinstance(policy, Network)
@@ -111,13 +124,23 @@ class ActorCritic(FromReports):
         return Update(theta, found, memory, len(told), float(np.mean(returns)))
 
     @staticmethod
-    def _improve(task: Task, theta: Array, window: Window, review: Review, key: int, workers: int) -> tuple[Array, Review]:
+    def _improve(
+        task: Task, theta: Array, window: Window, review: Review, key: int, workers: int
+    ) -> tuple[Array, Review]:
         policy = task.policy
         assert isinstance(policy, Network)
         chances = policy.log_probability(theta, window.states, window.actions)
         noise, ratios = policy.noise(theta, window.states, window.actions), _ratios(chances, window)
         store = Store.packed(
-            task, theta, window.states, noise, window.rewards, window.lengths, None, window.continuing == 0, workers
+            task,
+            theta,
+            window.states,
+            noise,
+            window.rewards,
+            window.lengths,
+            None,
+            window.continuing == 0,
+            workers,
         )
         gamma = min(task.discount, DISCOUNT)
         errors = _surprises(window, ratios, gamma, np.random.default_rng(key))
@@ -133,7 +156,9 @@ class ActorCritic(FromReports):
         # Once there is little left to gain, a full step would follow only the critic's errors.
         largest = max(review.largest_advantage, size)
         limit = KL * min(1, 10 * size / largest) ** 2 / (1 + review.setbacks) ** 2
-        found = _step(task, store, window, chances, advantages / size, limit / (1 + review.updates / 30))
+        found = _step(
+            task, store, window, chances, advantages / size, limit / (1 + review.updates / 30)
+        )
         return found, review._replace(largest_advantage=largest)
 
 
@@ -147,7 +172,9 @@ def _checked(memory: Memory) -> Window:
 
 def _ratios(log_probabilities: Array, window: Window) -> Array:
     """How much likelier each action is now than when it was taken."""
-    return np.asarray(np.exp((log_probabilities - window.log_probabilities).clip(-50, np.log(MOST_REWEIGHTING))))
+    return np.asarray(
+        np.exp((log_probabilities - window.log_probabilities).clip(-50, np.log(MOST_REWEIGHTING)))
+    )
 
 
 def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
@@ -155,7 +182,9 @@ def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Gene
     steps, last = len(weights), window.lengths.cumsum() - 1
     states = np.vstack([window.states, window.final_states])
     spread = states.std(axis=0)
-    states = (states - states.mean(axis=0)) / np.where(spread > 1e-12 * abs(states).max(axis=0), spread, np.inf)
+    states = (states - states.mean(axis=0)) / np.where(
+        spread > 1e-12 * abs(states).max(axis=0), spread, np.inf
+    )
     centres = states[rng.choice(steps, max(1, min(CENTRES, steps // 10)), replace=False)]
     smooth = Polynomial(2 if states.shape[1] <= 16 else 1)(states)
     features = np.hstack([smooth, RadialBasis(centres, 0.4 * states.shape[1] ** 0.5)(states)])
@@ -163,12 +192,16 @@ def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Gene
     following[last] = features[steps:] * window.continuing[:, None]
     differences = own - gamma * following
     system = product((own * weights[:, None]).T, np.column_stack([differences, window.rewards]))
-    ridge = np.concatenate([[1e-9], np.full(smooth.shape[1] - 1, 1e-3), np.full(len(centres), 0.1)])
-    values = scipy.linalg.lu_solve(scipy.linalg.lu_factor(system[:, :-1] + np.diag(ridge)), system[:, -1])
+    ridge = np.concatenate([[1e-9], np.full(smooth.shape[1] - 1, 1.0), np.full(len(centres), 0.1)])
+    values = scipy.linalg.lu_solve(
+        scipy.linalg.lu_factor(system[:, :-1] + np.diag(ridge)), system[:, -1]
+    )
     return np.asarray(window.rewards - np.einsum("ik,k->i", differences, values))
 
 
-def _step(task: Task, store: Store, window: Window, chances: Array, advantages: Array, limit: float) -> Array:
+def _step(
+    task: Task, store: Store, window: Window, chances: Array, advantages: Array, limit: float
+) -> Array:
     """Along the natural gradient, as far as the reweighted advantages rise and the KL allows."""
     ratios, steps = _ratios(chances, window), len(advantages) / store.n
     plain = Estimate(store.mean_term(ratios * advantages), store.theta, store.n, 0.0)

@@ -18,7 +18,13 @@ from ..task import Task
 class FromReports(SelfContained):
     @abstractmethod
     def from_reports(
-        self, task: Task, theta: Array, memory: Memory, key: int, told: Mapping[int, Report], workers: int
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
     ) -> Update: ...
 
     def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
@@ -33,7 +39,9 @@ def discounted(task: Task, report: Report) -> Array:
     return np.asarray(report.rewards * task.discount ** np.arange(len(report.rewards)))
 
 
-def _reports(task: Task, thetas: Array, explore: bool, key: int, part: range, compute: Compute) -> list[Report]:
+def _reports(
+    task: Task, thetas: Array, explore: bool, key: int, part: range, compute: Compute
+) -> list[Report]:
     """Exploring episodes share θ, and have the noise that `ask` would hand out."""
     batch, seen = Rollouts.zeros(task, len(part)), task.environment.observed
     if explore:

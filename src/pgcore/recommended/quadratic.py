@@ -20,7 +20,9 @@ class Quadratic(NamedTuple):
         return np.asarray(x @ self.gradient + 0.5 * (x @ self.hessian * x).sum(axis=-1))
 
     def plus(self, other: Self, weight: float = 1.0) -> "Quadratic":
-        return Quadratic(self.gradient + weight * other.gradient, self.hessian + weight * other.hessian)
+        return Quadratic(
+            self.gradient + weight * other.gradient, self.hessian + weight * other.hessian
+        )
 
     def through(self, matrix: Array) -> "Quadratic":
         """As a function of u, where x = matrix u."""

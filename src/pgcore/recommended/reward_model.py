@@ -40,7 +40,9 @@ def filters_of(task: Task) -> Filters:
     # Joints are alike, so the first one's weights tell the effect of all.
     thetas = np.eye(policy.basis + 1, task.n_parameters, -1)
     clock = np.empty((steps, 0))
-    quiet, *moved = (run_policy(task._tables[1], x, clock, policy.dof, None, steps)[0] for x in thetas)
+    quiet, *moved = (
+        run_policy(task._tables[1], x, clock, policy.dof, None, steps)[0] for x in thetas
+    )
     effects = np.array([actions[:, 0] - quiet[:, 0] for actions in moved]).T
     ages = np.append(starts[1:], steps)[:, None, None] - 1 - np.arange(steps)
     memories = np.maximum(np.array(MEMORIES) * steps, 0.5)[:, None]
@@ -50,9 +52,11 @@ def filters_of(task: Task) -> Filters:
     return Filters(starts, windows @ quiet, matrix.reshape(*matrix.shape[:3], d))
 
 
-def model_return(filters: Filters, centre: Array, changes: Array, rewards: Array, weights: Array) -> Quadratic:
+def model_return(
+    filters: Filters, centre: Array, changes: Array, rewards: Array, weights: Array
+) -> Quadratic:
     """From episodes at `centre` + `changes`, whose stretches earned `rewards` (n, stretches)."""
-    d, (stretches, kinds, actions) = len(centre), filters.offset.shape
+    d, (_, kinds, actions) = len(centre), filters.offset.shape
     model, errors = Quadratic(np.zeros(d), np.zeros((d, d))), rewards
     if 0 < kinds * actions <= MOST_SHARED_INPUTS:
         model, errors = _shared_law(filters, centre, changes, rewards, weights)
@@ -87,7 +91,8 @@ def _shared_law(
     design -= design[0]
     design -= np.tensordot(weights**2 / (weights @ weights), design, 1)
     spread = np.sqrt(weights**2 @ design[..., -1] ** 2)
-    trust = 1 / np.maximum(spread, np.median(spread) + 1e-300)
+    usual = max(float(np.median(spread)), 1e-6 * spread.max()) or 1.0
+    trust = usual / np.maximum(spread, usual)
     rows = (design * (weights[:, None] * trust)[..., None]).reshape(n * stretches, -1)
     gram = rows.T @ rows
     scales = gram.diagonal()[:-1].copy()

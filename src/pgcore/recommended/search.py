@@ -68,7 +68,13 @@ class Search(FromReports):
         return task.clip(thetas), False
 
     def from_reports(
-        self, task: Task, theta: Array, memory: Memory, key: int, told: Mapping[int, Report], workers: int
+        self,
+        task: Task,
+        theta: Array,
+        memory: Memory,
+        key: int,
+        told: Mapping[int, Report],
+        workers: int,
     ) -> Update:
         now, starts = Progress.of(task, theta, memory), filters_of(task).starts
         points = self.propose(task, theta, memory, key)[0][list(told), : len(now.centre)]
@@ -87,9 +93,13 @@ class Search(FromReports):
         now.aim, now.promise = now.centre + step, float(model(step))
 
         found = theta.copy()
-        if now.noise or now.value >= now.best_value:
-            found[: len(now.centre)], now.best_radius = now.centre, now.radius
-            now.best_value = -np.inf if now.noise else now.value
+        if now.noise or now.value > now.best_value:
+            found[: len(now.centre)], now.best_value = (
+                now.centre,
+                -np.inf if now.noise else now.value,
+            )
+        if np.array_equal(found[: len(now.centre)], now.centre):
+            now.best_radius = now.radius
         if now.stalls >= PATIENCE:
             now = _restart(task, now, found[: len(now.centre)], key)
         return Update(theta, found, now.memory(), len(told), float(np.mean(list(returns.values()))))
@@ -103,7 +113,9 @@ def _measure_noise(now: Progress, returns: dict[int, float]) -> None:
         earlier = np.array([returns[0]])
     if len(earlier):
         gap = abs(returns[1] - earlier[-1]) / np.sqrt(2)
-        now.noise = gap if now.noise == UNKNOWN else float(np.sqrt(0.8 * now.noise**2 + 0.2 * gap**2))
+        now.noise = (
+            gap if now.noise == UNKNOWN else float(np.sqrt(0.8 * now.noise**2 + 0.2 * gap**2))
+        )
 
 
 def _move(task: Task, now: Progress, points: Array, returns: dict[int, float]) -> Quadratic:
@@ -122,7 +134,9 @@ def _move(task: Task, now: Progress, points: Array, returns: dict[int, float]) -
     return _fit(task, now)
 
 
-def _move_in_noise(task: Task, now: Progress, points: Array, returns: dict[int, float]) -> Quadratic:
+def _move_in_noise(
+    task: Task, now: Progress, points: Array, returns: dict[int, float]
+) -> Quadratic:
     """The best episode may just be lucky, so the model picks. The region stays above the noise."""
     values, model = np.array(list(returns.values())), _fit(task, now)
     gains = model(points - now.centre)
@@ -140,7 +154,9 @@ def _fit(task: Task, now: Progress) -> Quadratic:
     distances = np.linalg.norm(now.points - now.centre, axis=1)
     # The latest few always stay, so that old repeats of the centre cannot crowd them out.
     age = np.arange(len(distances))[::-1]
-    kept = np.argsort(np.where(age < 2 * BATCH, 0, distances + now.radius * age / 200), kind="stable")
+    kept = np.argsort(
+        np.where(age < 2 * BATCH, 0, distances + now.radius * age / 200), kind="stable"
+    )
     kept = np.sort(kept[: 60 + len(now.centre)])
     now.points, now.rewards = now.points[kept], now.rewards[kept]
     weights = 1 / (1 + (distances[kept] / now.radius) ** 3)
@@ -151,11 +167,17 @@ def _restart(task: Task, now: Progress, best: Array, key: int) -> Progress:
     """Climb from afar in search of a higher peak, and every fourth time refine the best one."""
     rng, (low, high) = np.random.default_rng([key, 1]), (side[: len(best)] for side in task._box)
     radius = max(_first_radius(task), _length(best) / 2)
-    start = (best + 2 * radius / np.sqrt(len(best)) * rng.standard_normal(len(best))).clip(low, high)
+    start = (best + 2 * radius / np.sqrt(len(best)) * rng.standard_normal(len(best))).clip(
+        low, high
+    )
     if now.climbs % 4 == 1:
         start, radius = best, max(now.best_radius / 2, 1e-9 * radius)
     fresh = Progress(start, start, now.points[:0], now.rewards[:0], radius, 0.0)
-    fresh.climbs, fresh.best_value, fresh.best_radius = now.climbs + 1, now.best_value, now.best_radius
+    fresh.climbs, fresh.best_value, fresh.best_radius = (
+        now.climbs + 1,
+        now.best_value,
+        now.best_radius,
+    )
     return fresh
 
 

@@ -1,3 +1,5 @@
+"""Estimators that perturb the parameters, and turn the policy's own noise off."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,20 +11,17 @@ from .._simulation import Sampling
 from ..task import Task
 from .base import Estimator
 from .estimate import Estimate
-from .summaries import GrowingRegression, Regression, Summary
+from .summaries import Average, GrowingRegression, Summary
 
 
 @dataclass(frozen=True)
-class FiniteDifferences(Estimator):
-    """Least squares of the returns on [Δθ, 1], with Δθ ~ N(0, sigma² I) and the policy's noise off.
+class PerturbingEstimator(Estimator):
+    """With Δθ ~ N(0, sigma² I), it estimates the gradient of the smoothed noise-free return.
 
-    It estimates the gradient of the noise-free return, smoothed over `sigma`, and leaves a learned
-    σ alone. In a random environment, pairs of rollouts share their luck and their constant.
+    A learned σ is left alone.
     """
 
     sigma: float = 0.5
-
-    fewest_rollouts = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,11 +34,11 @@ class FiniteDifferences(Estimator):
         """The gradient from Δθ, (n, d), and the returns at θ + Δθ, (n,)."""
         columns = _columns(perturbations, returns)
         self._require_enough(columns.shape[1])
-        return self._finish(Regression.of(columns), len(columns) - 1)
+        return self._finish(self._of_columns(columns, False), len(columns) - 1)
 
     def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
-        """A summary of constant size, to `merge` with those of other batches and then `estimate`."""
-        return GrowingRegression.of(_columns(perturbations, returns))
+        """A summary of constant size, to `merge` with those of other batches and `estimate`."""
+        return self._of_columns(_columns(perturbations, returns), False)
 
     def _finish(self, summary: Summary, d: int) -> Estimate:
         fit = summary.estimate()
@@ -47,6 +46,34 @@ class FiniteDifferences(Estimator):
         if len(gradient) < d:
             gradient, error = (np.pad(x, (0, d - len(x))) for x in (gradient, error))
         return Estimate(gradient, error, fit.episodes, fit.mean_return, fit.rank)
+
+
+class FiniteDifferences(PerturbingEstimator):
+    """Least squares of the returns on [Δθ, 1], with Δθ ~ N(0, sigma² I).
+
+    In a random environment, pairs of rollouts share their luck and their constant.
+    """
+
+    fewest_rollouts = 2
+
+    def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
+        return GrowingRegression.of(_columns(perturbations, returns))
+
+
+class PGPE(PerturbingEstimator):
+    """Parameter-based exploration: the mean of Δθ (R − b) / sigma², with Δθ ~ N(0, sigma² I).
+
+    b is the mean return of the other episodes. Unlike a regression, it is unbiased with fewer
+    episodes than parameters.
+    """
+
+    def _of_columns(self, columns: Array, paired: bool) -> Summary:
+        n, weights = columns.shape[1], columns[-1].copy()
+        if n > 1:
+            weights -= weights[0]  # so that equal returns give exactly zero
+            weights = (weights - weights.mean()) * (n / (n - 1))
+        columns[:-1] *= weights / float(self.sigma) ** 2
+        return Average.of(columns)
 
 
 def _columns(perturbations: ArrayLike, returns: ArrayLike) -> Array:
