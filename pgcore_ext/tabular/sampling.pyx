@@ -118,11 +118,11 @@ cdef class Player:
 
         `counts_out` counts each transition.
         """
-        cdef Py_ssize_t actions = self.model.actions, episode, state, action, slot, t, a
+        cdef Py_ssize_t actions = self.model.actions, _episode, state, action, slot, t, a
         cdef bint counting = counts_out is not None
         cdef double total = 0, uniform
         with nogil:
-            for episode in range(episodes):
+            for _episode in range(episodes):
                 state, t = self.start(), 0
                 while self.goes_on(state, t):
                     action, uniform = 0, self.uniform()
@@ -139,12 +139,12 @@ cdef class Player:
 
     def improve(self, Py_ssize_t episodes, Tally tally, double epsilon):
         """Play ε-greedily on the tally's own Q-table. A negative ε fades with a state's visits."""
-        cdef Py_ssize_t actions = self.model.actions, episode, state, row, best, other, t, a
+        cdef Py_ssize_t actions = self.model.actions, _episode, state, row, best, other, t, a
         cdef double total = 0, uniform
         cdef bint explores
         cdef int64_t visits
         with nogil:
-            for episode in range(episodes):
+            for _episode in range(episodes):
                 state, t = self.start(), 0
                 while self.goes_on(state, t):
                     row = best = state * actions

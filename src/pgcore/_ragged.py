@@ -71,7 +71,8 @@ def _rows(name: str, value: Any) -> tuple[Array, Any]:
             n, steps = array.shape[:2]
             return array.reshape(n * steps, *array.shape[2:]), np.array([steps]).repeat(n)
     raise ValueError(
-        f"{name} must hold one or more episodes of one or more steps; for one episode, use [{name}]."
+        f"{name} must hold one or more episodes of one or more steps; "
+        f"for one episode, use [{name}]."
     )
 
 

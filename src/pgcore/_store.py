@@ -86,9 +86,17 @@ class Store:
 
     @classmethod
     def packed(
-        cls, task: Task, theta: Array, states: Array | None, noise: Array, rewards: Array, lengths: Indices,
-        final_states: Array | None, terminated: NDArray[np.bool_], workers: int,
-    ) -> Store:  # fmt: skip
+        cls,
+        task: Task,
+        theta: Array,
+        states: Array | None,
+        noise: Array,
+        rewards: Array,
+        lengths: Indices,
+        final_states: Array | None,
+        terminated: NDArray[np.bool_],
+        workers: int,
+    ) -> Store:
         """From a task's episodes, one after another without padding."""
         policy, by_step = task.policy.as_network(task.environment, task.horizon)
         inputs = states if by_step is None else by_step

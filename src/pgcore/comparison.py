@@ -54,8 +54,9 @@ def compare(
 ) -> Study:
     """Learn `trials` times with each of `methods`, a dict from a name to (estimator, step).
 
-    None stands for the recommended method. Trials are independent. Trial i has the same seed under every method, and does not depend on
-    how many trials or which other methods there are. An `executor` gets one trial at a time.
+    None stands for the recommended method. Trials are independent. Trial i has the same seed under
+    every method, and does not depend on how many trials or which other methods there are. An
+    `executor` gets one trial at a time.
     """
     compute, jobs = Compute.of(workers, executor), []
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()

@@ -17,7 +17,7 @@ from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from .asking import Report, Request, make_requests
 from .estimators import Estimate, Estimator
-from .methods import Classic, Method
+from .methods import Classic, Method, Position
 from .recommended import recommend
 from .steps import Memory, Step
 from .task import Task
@@ -89,13 +89,9 @@ class Learner:
 
     def ask(self) -> list[Request]:
         """The episodes that the next update still waits for. Asking again gives the same ones."""
-        key = self._update_key()
-        thetas, explore = self._method.propose(
-            self.task, self._state.theta, self._state.memory, key
-        )
-        return [
-            r for r in make_requests(self.task, thetas, explore, key) if r.index not in self._told
-        ]
+        at = self._position()
+        requests = make_requests(self.task, *self._method.propose(at), at.key)
+        return [request for request in requests if request.index not in self._told]
 
     def tell(
         self,
@@ -113,7 +109,7 @@ class Learner:
         softmax needs `actions` too. By default an episode `terminated` if it beat the horizon.
         """
         check.instance("request", request, Request, "one that ask() gave")
-        if request._key != self._update_key():
+        if request._key != self._position().key:
             raise ValueError("request belongs to an earlier update, or to another learner.")
         if request.index in self._told:
             raise ValueError(f"request {request.index} was told already.")
@@ -125,11 +121,8 @@ class Learner:
         """Step from the episodes told so far. The others count as lost."""
         if not self._told:
             raise ValueError("update needs episodes: ask for some, and tell their rewards.")
-        state, threads = self._state, Compute.of(workers).threads
-        told = dict(sorted(self._told.items()))
-        estimate = self._method.from_reports(
-            self.task, state.theta, state.memory, self._update_key(), told, threads
-        )
+        told, threads = dict(sorted(self._told.items())), Compute.of(workers).threads
+        estimate = self._method.from_reports(self._position(), told, threads)
         with np.errstate(over="ignore", invalid="ignore"):
             self._apply(estimate, threads)
         return estimate
@@ -164,7 +157,8 @@ class Learner:
         parts = saved.take("parts", "U", None).tolist()
         if parts != self._parts():
             raise ValueError(
-                f"{saved.path} holds a run of {', '.join(parts)}, not of {', '.join(self._parts())}."
+                f"{saved.path} holds a run of {', '.join(parts)}, "
+                f"not of {', '.join(self._parts())}."
             )
         updates, episodes, evaluated = saved.take("counters", "i", 3).tolist()
         memory = tuple(
@@ -199,8 +193,9 @@ class Learner:
             *self._method.names(),
         ]
 
-    def _update_key(self) -> int:
-        return (self._key + self._state.updates) % 2**64
+    def _position(self) -> Position:
+        theta, memory, updates, _ = self._state
+        return Position(self.task, theta, memory, (self._key + updates) % 2**64)
 
     def _apply(self, estimate: Estimate, workers: int) -> None:
         theta, memory, updates, episodes = self._state
@@ -217,12 +212,9 @@ def advance(learners: Sequence[Learner], compute: Compute) -> None:
     learner = learners[0]
     if learner._told:
         raise ValueError("the learner has told episodes that wait for update().")
-    states, keys = [x._state for x in learners], [x._update_key() for x in learners]
     try:
         try:
-            estimates = learner._method.simulate(
-                learner.task, [s.theta for s in states], [s.memory for s in states], keys, compute
-            )
+            estimates = learner._method.simulate([x._position() for x in learners], compute)
         except DivergenceError as error:
             learner = learners[error._row]
             raise

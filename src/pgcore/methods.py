@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ from .steps import Memory, Step
 from .task import Task
 
 
+class Position(NamedTuple):
+    """Where a learner stands before an update, and the key of that update's noise."""
+
+    task: Task
+    theta: Array
+    memory: Memory
+    key: int
+
+
 class Method(ABC):
     """It holds no state: whatever it must remember goes in a learner's `memory`."""
 
@@ -31,30 +41,15 @@ class Method(ABC):
         """Episodes in an update."""
 
     @abstractmethod
-    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+    def propose(self, at: Position) -> tuple[Array, bool]:
         """The parameters of each episode, (n, d), and whether the policy's noise is on."""
 
     @abstractmethod
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Estimate:
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Estimate:
         """From some of the proposed episodes, which the user ran."""
 
     @abstractmethod
-    def simulate(
-        self,
-        task: Task,
-        thetas: Sequence[Array],
-        memories: Sequence[Memory],
-        keys: Sequence[int],
-        compute: Compute,
-    ) -> list[Estimate]:
+    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
         """The same for several learners, from the rollout loop."""
 
     @abstractmethod
@@ -84,35 +79,20 @@ class SelfContained(Method):
     """A method that is not an estimator and a step."""
 
     @abstractmethod
-    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
+    def run(self, at: Position, compute: Compute) -> Update:
         """Simulate one update."""
 
     def names(self) -> list[str]:
         return [type(self).__name__]
 
-    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+    def propose(self, at: Position) -> tuple[Array, bool]:
         raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be asked.")
 
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Estimate:
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Estimate:
         raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be told.")
 
-    def simulate(
-        self,
-        task: Task,
-        thetas: Sequence[Array],
-        memories: Sequence[Memory],
-        keys: Sequence[int],
-        compute: Compute,
-    ) -> list[Estimate]:
-        return [self.run(task, *own, compute) for own in zip(thetas, memories, keys, strict=True)]
+    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
+        return [self.run(at, compute) for at in positions]
 
     def move(
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
@@ -137,23 +117,16 @@ class Classic(Method):
     def together(self, task: Task) -> int:
         return self.estimator._together(task)
 
-    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+    def propose(self, at: Position) -> tuple[Array, bool]:
+        task, theta, _, key = at
         check.fits("The parameters of these rollouts", 16 * self.estimator.rollouts * len(theta))
         thetas = np.tile(theta, (self.estimator.rollouts, 1))
         if isinstance(self.estimator, PerturbingEstimator):
             thetas[:, : task.policy.n_weights] += self._perturbations(task, key, self.estimator)
         return thetas, isinstance(self.estimator, ScoreEstimator)
 
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Estimate:
-        estimator = self.estimator
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Estimate:
+        (task, theta, _, key), estimator = at, self.estimator
         estimator._require_enough(len(told))
         if isinstance(estimator, ScoreEstimator):
             return estimator._from_store(store_of(task, theta, list(told.values()), workers))
@@ -162,16 +135,10 @@ class Classic(Method):
         changes = self._perturbations(task, key, estimator)[list(told)]
         return estimator._finish(estimator.summarize(changes, returns), len(theta))
 
-    def simulate(
-        self,
-        task: Task,
-        thetas: Sequence[Array],
-        memories: Sequence[Memory],
-        keys: Sequence[int],
-        compute: Compute,
-    ) -> list[Estimate]:
+    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
+        tasks, thetas, _, keys = zip(*positions, strict=True)
         return self.estimator._estimate_each(
-            task, np.array(thetas), np.array(keys, np.uint64), compute
+            tasks[0], np.array(thetas), np.array(keys, np.uint64), compute
         )
 
     def move(

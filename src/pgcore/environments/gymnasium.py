@@ -26,7 +26,7 @@ class Gymnasium(InPython):
             if not isinstance(space, gymnasium.spaces.Box | gymnasium.spaces.Discrete):
                 raise ValueError(f"the {name} space must be a Box or Discrete, got {space}.")
         size, discrete = int(np.prod(taken.shape)), isinstance(taken, gymnasium.spaces.Discrete)
-        states, capacity = int(np.prod(seen.shape)), self.env.num_envs if self._vector else 1
+        states, capacity = int(np.prod(seen.shape)), int(getattr(self.env, "num_envs", 1))
         self.declare(states, None, None if discrete else size, taken.n if discrete else None)
         self.open(capacity, *(() if discrete else (taken.low.ravel(), taken.high.ravel())))
         vars(self)["stochastic"] = True

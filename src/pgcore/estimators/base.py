@@ -105,7 +105,8 @@ class Estimator(ABC):
     def _require_enough(self, episodes: int) -> None:
         if episodes < self.fewest_rollouts:
             raise ValueError(
-                f"{type(self).__name__} needs at least {self.fewest_rollouts} episodes, got {episodes}."
+                f"{type(self).__name__} needs at least {self.fewest_rollouts} episodes, "
+                f"got {episodes}."
             )
 
 

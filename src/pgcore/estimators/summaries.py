@@ -120,7 +120,7 @@ class Regression:
 
 @dataclass(slots=True)
 class GrowingRegression:
-    """A regression on batches of any size. Small ones wait until there are enough for a jackknife."""
+    """A regression on batches of any size. Small ones wait until a jackknife has enough."""
 
     settled: Regression | None
     waiting: Array

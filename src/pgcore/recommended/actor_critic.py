@@ -12,7 +12,7 @@ from .._store import Store
 from ..asking import Report
 from ..estimators import Estimate, NaturalGradient
 from ..features import Polynomial, RadialBasis
-from ..methods import Update
+from ..methods import Position, Update
 from ..policies.network import Network
 from ..steps import Memory
 from ..task import Task
@@ -45,10 +45,11 @@ class Window(NamedTuple):
             len(r.rewards) if end else len(r.states) - 1
             for r, end in zip(reports, ends, strict=True)
         ]
-        rewards, noise, states = (
-            np.concatenate([report[i][:n] for report, n in zip(reports, lengths, strict=True)])
-            for i in range(3)
-        )
+        cut = [
+            (r.rewards[:n], r.noise[:n], r.states[:n])
+            for r, n in zip(reports, lengths, strict=True)
+        ]
+        rewards, noise, states = map(np.concatenate, zip(*cut, strict=True))
         actions = noise.argmax(axis=1) if policy.discrete else policy.act(theta, states) + noise
         finals = np.array([report.states[-1] for report in reports])
         chances = policy.log_probability(theta, states, actions)
@@ -97,18 +98,11 @@ class ActorCritic(FromReports):
     def rollouts(self, task: Task) -> int:
         return min(16, max(2, -(-40 // task.horizon)))
 
-    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
-        return np.tile(theta, (self.rollouts(task), 1)), True
+    def propose(self, at: Position) -> tuple[Array, bool]:
+        return np.tile(at.theta, (self.rollouts(at.task), 1)), True
 
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Update:
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
+        task, theta, memory, key = at
         policy, reports = task.policy, list(told.values())
         assert isinstance(policy, Network)
         window, review = Window.of(policy, theta, reports), Review(theta, np.empty(0))
@@ -120,7 +114,7 @@ class ActorCritic(FromReports):
         found = start
         if start is theta:
             found, review = self._improve(task, theta, window, review, key, workers)
-        memory = *(np.asarray(x, np.float64) for x in review), *window
+        memory = tuple(np.asarray(x) for x in (*review, *window))
         return Update(theta, found, memory, len(told), float(np.mean(returns)))
 
     @staticmethod

@@ -9,30 +9,21 @@ from .._checks import Array
 from .._compute import Compute
 from .._simulation import Sampling, simulate
 from ..asking import Report
-from ..methods import SelfContained, Update
+from ..methods import Position, SelfContained, Update
 from ..rollouts import Rollouts
-from ..steps import Memory
 from ..task import Task
 
 
 class FromReports(SelfContained):
     @abstractmethod
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Update: ...
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update: ...
 
-    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
-        thetas, explore = self.propose(task, theta, memory, key)
+    def run(self, at: Position, compute: Compute) -> Update:
+        thetas, explore = self.propose(at)
         pieces = compute.cut(range(len(thetas)), 1)
-        parts = compute.map(_reports, task, thetas, explore, key, each=pieces)
+        parts = compute.map(_reports, at.task, thetas, explore, at.key, each=pieces)
         told = dict(enumerate(report for part in parts for report in part))
-        return self.from_reports(task, theta, memory, key, told, compute.threads)
+        return self.from_reports(at, told, compute.threads)
 
 
 def discounted(task: Task, report: Report) -> Array:

@@ -33,7 +33,7 @@ class Quadratic(NamedTuple):
         x, free = np.zeros(len(low)), np.ones(len(low), np.bool_)
         free &= ~((high <= 0) & (self.gradient > 0) | (low >= 0) & (self.gradient < 0))
         for _ in range(4):  # whatever crosses a bound stays on it, and the others try again
-            room = radius**2 - x[~free] @ x[~free]
+            room = radius**2 - float(x[~free] @ x[~free])
             if not free.any() or room <= 0:
                 break
             rows = self.hessian[free]

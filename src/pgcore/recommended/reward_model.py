@@ -61,7 +61,7 @@ def model_return(
     if 0 < kinds * actions <= MOST_SHARED_INPUTS:
         model, errors = _shared_law(filters, centre, changes, rewards, weights)
     sizes = weights**2 @ (errors - errors[0]) ** 2
-    special = np.flatnonzero(sizes > 0.2 * sizes.sum()) if kinds else []
+    special = np.flatnonzero((sizes > 0.2 * sizes.sum()) & (kinds > 0))
     for stretch in special:
         views = [*filters.matrix[stretch], np.eye(d)]
         fits = [fit_quadratic(changes @ view.T, errors[:, stretch], weights) for view in views]

@@ -1,4 +1,4 @@
-"""For a policy that follows the clock, or a plain function: trust-region steps on a reward model."""
+"""For a policy that follows the clock, or a function: trust-region steps on a reward model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._checks import Array
 from ..asking import Report
-from ..methods import Update
+from ..methods import Position, Update
 from ..steps import Memory
 from ..task import Task
 from .base import FromReports, discounted
@@ -55,8 +55,9 @@ class Search(FromReports):
     def rollouts(self, task: Task) -> int:
         return BATCH
 
-    def propose(self, task: Task, theta: Array, memory: Memory, key: int) -> tuple[Array, bool]:
+    def propose(self, at: Position) -> tuple[Array, bool]:
         """The aim and points around it. If returns may be noisy, the centre is tried again too."""
+        task, theta, memory, key = at
         now = Progress.of(task, theta, memory)
         offsets = np.random.default_rng(key).standard_normal((BATCH, len(now.centre)))
         distance = now.radius * (0.5 if len(now.points) else 1.0)
@@ -67,17 +68,10 @@ class Search(FromReports):
         thetas[:, : len(now.centre)] = points
         return task.clip(thetas), False
 
-    def from_reports(
-        self,
-        task: Task,
-        theta: Array,
-        memory: Memory,
-        key: int,
-        told: Mapping[int, Report],
-        workers: int,
-    ) -> Update:
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
+        task, theta, memory, key = at
         now, starts = Progress.of(task, theta, memory), filters_of(task).starts
-        points = self.propose(task, theta, memory, key)[0][list(told), : len(now.centre)]
+        points = self.propose(at)[0][list(told), : len(now.centre)]
         steps = np.zeros((len(told), task.horizon))
         for row, report in zip(steps, told.values(), strict=True):
             row[: len(report.rewards)] = discounted(task, report)

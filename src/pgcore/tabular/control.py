@@ -15,7 +15,7 @@ from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import Player, Tally
 from .._seeds import Seed, draw_keys
 from ..features import OneHot
-from ..methods import SelfContained, Update
+from ..methods import Position, SelfContained, Update
 from ..policies import LinearSoftmax
 from ..steps import Memory
 from ..task import Task
@@ -50,7 +50,8 @@ class Control(SelfContained):
             raise ValueError(f"{type(self).__name__} needs a task made by MDP.task().")
         return check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
 
-    def run(self, task: Task, theta: Array, memory: Memory, key: int, compute: Compute) -> Update:
+    def run(self, at: Position, compute: Compute) -> Update:
+        task, theta, memory, key = at
         mdp = task.environment
         assert isinstance(mdp, MDP)
         memory, total = self.play(mdp, memory, self.batch, task.horizon, key)
@@ -148,7 +149,7 @@ def learn(
 
 
 def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:
-    """Q and the visits in the counted model, where pairs with too few `tries` are worth `otherwise`."""
+    """Q and visits in the counted model. Pairs with too few `tries` are worth `otherwise`."""
     visits = np.add.reduceat(counts, mdp._rows[:-1])
     shares = counts * ((visits >= tries) / np.maximum(visits, 1)).repeat(np.diff(mdp._rows))
     rewards = np.where(

@@ -28,7 +28,7 @@ def chain_of(mdp: MDP, policy: ArrayLike) -> tuple[Any, Array]:
     mix = scipy.sparse.csr_array(
         (weights[pairs], (pairs // mdp.n_actions, pairs)), shape=(mdp.n_states, len(weights))
     )
-    return mix @ mdp._matrix(mdp._probabilities), mix @ mdp._rewards
+    return mix @ mdp._matrix(mdp._probabilities), np.asarray(mix @ mdp._rewards)
 
 
 def chain_values(chain: Any, rewards: Array, discount: float) -> Array:
@@ -38,7 +38,8 @@ def chain_values(chain: Any, rewards: Array, discount: float) -> Array:
         solved = ~_trapped(chain)
         if rewards[~solved].any():
             raise ValueError(
-                f"the values are not finite at discount 1: from {name_states(~solved & (rewards != 0))} "
+                f"the values are not finite at discount 1: from "
+                f"{name_states(~solved & (rewards != 0))} "
                 "the policy never ends, and goes on collecting rewards."
             )
     values = np.zeros(len(rewards))

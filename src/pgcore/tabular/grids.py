@@ -38,7 +38,7 @@ def read_grid(
     row, column = np.nonzero(numbers >= 0)
     ahead = numbers[row[:, None] + MOVES[:, 0], column[:, None] + MOVES[:, 1]]
     ahead = np.where(ahead < 0, here[:, None], ahead)
-    successors = ahead[:, (np.arange(4)[:, None] + [0, -1, 1]) % 4].ravel()
+    successors = ahead[:, (np.arange(4)[:, None] + np.array([0, -1, 1])) % 4].ravel()
     falls = (cells == "C")[successors]
     successors[falls] = starts[:1] if falls.any() else 0
     rewards = np.where(
@@ -73,6 +73,7 @@ def _parse(text: str, symbols: set[str]) -> NDArray[np.str_]:
                 )
         column = columns[width] if len(columns) > width else max(columns, default=0) + 1
         raise ValueError(
-            f"line {i + 1}, column {column}: this row has {len(rows[i])} cells, but the first has {width}."
+            f"line {i + 1}, column {column}: this row has {len(rows[i])} cells, "
+            f"but the first has {width}."
         )
     return np.array([list(row) for row in rows[filled[0] : filled[-1] + 1]])

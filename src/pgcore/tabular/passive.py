@@ -153,7 +153,7 @@ class _Source:
         return states, successors, np.ones(len(states)), rewards
 
     def _play(self, first_visit: bool, by_action: bool, counting: bool) -> list[Any]:
-        """Sums, visits and counts of transitions, from streams that do not depend on the threads."""
+        """Sums, visits and counts of transitions, from streams that ignore the threads."""
         assert self.policy is not None
         mdp, cumulative = self.source, self.policy.cumsum(axis=1)
         size, slots = mdp.n_states * (mdp.n_actions if by_action else 1), len(mdp._paid) * counting
@@ -181,7 +181,8 @@ class _Source:
                     )
                     if player.cut_in >= 0 and self.discount == 1:
                         raise ValueError(
-                            f"at discount 1 episodes must end, but one was in state {player.cut_in} "
+                            f"at discount 1 episodes must end, but one was in "
+                            f"state {player.cut_in} "
                             f"after {longest:,} steps."
                         )
                     left -= batch

@@ -57,8 +57,17 @@ def plot_grid(
     if policy is not None:
         moving = ~mdp.terminal & ~np.isnan(values)
         down, right = MOVES[probabilities_of(policy, mdp.n_states, 4).argmax(axis=1)[moving]].T
-        style = {"pivot": "middle", "angles": "xy", "units": "xy", "scale": 2.6, "width": 0.035}
-        ax.quiver(columns[moving], rows[moving] - 0.08, right, down, **style)
+        ax.quiver(
+            columns[moving],
+            rows[moving] - 0.08,
+            right,
+            down,
+            pivot="middle",
+            angles="xy",
+            units="xy",
+            scale=2.6,
+            width=0.035,
+        )
     return ax
 
 
@@ -92,7 +101,7 @@ def plot_errors(
     rng: Seed = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The root-mean-square error of passive learners over the states they visit, against episodes."""
+    """The RMS error of passive learners over the states they visit, against episodes."""
     check.named("learners", learners, "a function such as passive_adp")
     truth, keys = (
         evaluate_policy(mdp, policy),

@@ -79,7 +79,7 @@ def _iterate(mdp: MDP, tolerance: float | None, evaluations: int) -> Solution:
         slow, span = slow + (most - least > 0.8 * span), most - least
         if slow >= 2:  # a slowly mixing model, where news must travel far
             if in_place is None:
-                # From below, each state takes up its best neighbour's news; from above, the stalest.
+                # From below, a state takes up its best neighbour's news; from above, the stalest.
                 in_place = model.without_loops()
                 values[:-1] += reach * least
             _settle_in_place(

@@ -41,7 +41,7 @@ def recorded(episodes: Iterable[Any], shape: tuple[int, int] | None) -> Records:
             raise TypeError(f"episode {i} must be (states, actions, rewards), got {given!r}.")
         *steps, cut_in = Episode(*given)
         names = (f"the {name} of episode {i}" for name in Episode._fields)
-        arrays = [check.finite_array(name, x) for name, x in zip(names, steps, strict=False)]  # type: ignore[arg-type]
+        arrays = [check.finite_array(name, x) for name, x in zip(names, steps, strict=False)]
         if not arrays[0].size or any(array.shape != (arrays[0].size,) for array in arrays):
             raise ValueError(
                 f"episode {i} must have a state, an action and a reward for each step, "
@@ -88,7 +88,8 @@ def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) 
     env_key, own_key = draw_keys(rng, 2).tolist()
     generator, logs = np.random.default_rng(own_key), []
     for i in range(episodes):
-        state, steps = number(env.reset(seed=None if i else env_key)[0]), []
+        state = number(env.reset(seed=None if i else env_key)[0])
+        steps: list[tuple[int, int, float]] = []
         terminated = truncated = False
         while not (terminated or truncated or len(steps) == horizon):
             action = int(cumulative[state].searchsorted(generator.random(), side="right"))

@@ -18,7 +18,7 @@ class Table:
     values: Array
     """Of each state, (S,)."""
     visits: Indices
-    """How many returns or transitions lie behind each entry: (S, A) if there is a `q`, else (S,)."""
+    """The returns or transitions behind each entry: (S, A) if there is a `q`, else (S,)."""
     q: Array | None = None
     """Of each state and action, (S, A)."""
 

@@ -68,10 +68,10 @@ def from_arrays(
     actions = matrix.shape[0] // states
     check.integer("the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, MAX_TRANSITIONS)
     rows, successors, last_rewards = matrix.row, matrix.col, np.zeros(states)
-    given = rewards if scipy.sparse.issparse(rewards) else check.real_array("rewards", rewards)
-    if scipy.sparse.issparse(given) and given.shape == matrix.shape:
+    given: Any = rewards if _is_sparse(rewards) else check.real_array("rewards", rewards)
+    if _is_sparse(given) and given.shape == matrix.shape:
         paid = check.real_array("rewards", scipy.sparse.csr_array(given)[rows, successors]).ravel()
-    elif scipy.sparse.issparse(given):
+    elif _is_sparse(given):
         raise ValueError(f"sparse rewards must have shape {matrix.shape}, got {given.shape}.")
     elif given.shape == (states,):
         paid, last_rewards = given[rows // actions], given
@@ -81,7 +81,8 @@ def from_arrays(
         paid = given.reshape(matrix.shape)[rows, successors]
     else:
         raise ValueError(
-            f"rewards must have shape ({states},), ({states}, {actions}) or {shape}, got {given.shape}."
+            f"rewards must have shape ({states},), ({states}, {actions}) or {shape}, "
+            f"got {given.shape}."
         )
 
     ends = _marked(terminal, states)
@@ -140,8 +141,12 @@ def start_of(start: ArrayLike | None, terminal: NDArray[np.bool_]) -> Array:
     return np.asarray(weights / weights.sum())
 
 
+def _is_sparse(value: Any) -> bool:
+    return scipy.sparse.issparse(value)
+
+
 def _sparse(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
-    if scipy.sparse.issparse(value) and value.ndim == 2:
+    if _is_sparse(value) and value.ndim == 2:
         matrix = scipy.sparse.coo_array(value)
         matrix.data = check.real_array(name, matrix.data)
         return matrix, value.shape

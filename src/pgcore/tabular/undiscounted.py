@@ -16,7 +16,7 @@ from .mdp import MDP
 
 
 def ending_policy(mdp: MDP) -> Indices:
-    """Rest for nothing where that is possible, and elsewhere head for such a rest or for the end."""
+    """Rest for nothing where that is possible, and elsewhere head for a rest or the end."""
     from scipy.sparse.csgraph import dijkstra
 
     matrix, (states, actions) = mdp._matrix(mdp._probabilities), (mdp.n_states, mdp.n_actions)
@@ -29,14 +29,15 @@ def ending_policy(mdp: MDP) -> Indices:
     distances = dijkstra(backwards, indices=targets, unweighted=True, min_only=True)
     if np.isinf(distances).any():
         raise ValueError(
-            f"the values are not finite at discount 1: from {name_states(np.isinf(distances[:-1]))} "
+            f"the values are not finite at discount 1: from "
+            f"{name_states(np.isinf(distances[:-1]))} "
             "no policy ends or stops collecting rewards."
         )
     nearer = matrix.data * (
         distances[matrix.indices] < distances[:-1].repeat(actions).repeat(np.diff(matrix.indptr))
     )
     progress = np.add.reduceat(nearer, matrix.indptr[:-1]).reshape(states, actions)
-    return np.where(resting, free.argmax(axis=1), progress.argmax(axis=1))
+    return np.asarray(np.where(resting, free.argmax(axis=1), progress.argmax(axis=1)))
 
 
 def _free_for_ever(mdp: MDP, matrix: Any) -> NDArray[np.bool_]:
