@@ -15,7 +15,9 @@ INCLUDE = Path("src/pgcore/include")
 # Wider vectors would gain these nothing.
 BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
 BUILT_ONCE |= {"mdp", "planning", "sampling"}
-CHECKED = os.environ.get("PGCORE_CHECKED") == "1"  # turns Cython's bounds checks on
+# A build with bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer, for .ci/sanitize.
+CHECKED = os.environ.get("PGCORE_CHECKED") == "1"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * CHECKED
 
 BUILDS = {"baseline": []}
 if platform.machine() == "x86_64":
@@ -24,8 +26,8 @@ if platform.machine() == "x86_64":
 
 FLAGS = [
     "-std=c++17",
-    "-O3",
-    "-g0",
+    *(["-O1", "-g1"] if CHECKED else ["-O3", "-g0"]),
+    *SANITIZERS,
     "-ffp-contract=fast",
     "--param=max-completely-peeled-insns=3000",  # a short loop over lanes is many instructions
     "-fno-math-errno",
@@ -48,7 +50,7 @@ def extensions(source):
     name = ".".join(source.relative_to(KERNELS).with_suffix("").parts)
     (translated,) = cythonize(
         Extension(f"pgcore._kernels.{name}", [str(source)], language="c++"),
-        build_dir="build",
+        build_dir="build/checked" if CHECKED else "build",
         include_path=[str(KERNELS), str(INCLUDE)],
         compiler_directives=DIRECTIVES,
     )
@@ -61,6 +63,7 @@ def extensions(source):
             include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
             depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],
             extra_compile_args=FLAGS + BUILDS.get(build, []),
+            extra_link_args=SANITIZERS,
             language="c++",
         )
 
@@ -75,5 +78,8 @@ class BuildKernels(build_ext):
 setup(
     cmdclass={"build_ext": BuildKernels},
     ext_modules=[module for file in sorted(KERNELS.rglob("*.pyx")) for module in extensions(file)],
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={
+        "build": {"build_base": "build/checked" if CHECKED else "build"},
+        "build_ext": {"parallel": os.cpu_count()},
+    },
 )
