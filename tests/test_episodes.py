@@ -183,3 +183,13 @@ def test_finite_differences_from_perturbations():
     assert_allclose(estimator.from_perturbations(changes, returns).gradient, [1, 2, 3])
     halves = [estimator.summarize(changes[i::2], returns[i::2]) for i in range(2)]
     assert_allclose(halves[0].merge(halves[1]).estimate().gradient, [1, 2, 3])
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_an_offset_does_not_disturb_generalized_advantages(ended):
+    (scores, rewards), (states, _) = data(), data(seed=1)
+    critic = {"states": states, "final_states": states[:, 0], "terminated": [ended] * 30}
+    plain, raised = (
+        gradient(pg.GeneralizedAdvantage(), scores, rewards + c, **critic) for c in (0, 1e6)
+    )
+    assert_close(raised, plain, 1e-6)

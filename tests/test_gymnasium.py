@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -125,3 +127,17 @@ def test_ours_take_their_constants_and_refuse_bad_actions():
     for action in 3, 0.5, [0, 1], np.nan:
         with pytest.raises(ValueError, match="actions must"):
             env.step(action)
+
+
+def test_ours_end_by_their_own_constants_and_refuse_what_they_cannot_do():
+    env = gymnasium.make("pgcore/Catch-v0", rows=20, render_mode=None)
+    env.reset(seed=0)
+    assert [any(env.step(1)[2:4]) for _ in range(19)] == [False] * 18 + [True]
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        copy.deepcopy(env.unwrapped).step(1)
+    vector = gymnasium.make_vec("pgcore/Swimmer-v0", 4)
+    vector.reset()
+    with pytest.raises(ValueError, match="actions must fit"):
+        vector.step(np.zeros((2, 4)))
+    with pytest.raises(ValueError, match="reset_mask"):
+        vector.reset(options={"reset_mask": np.ones(4, bool)})

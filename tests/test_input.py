@@ -61,6 +61,8 @@ BAD = [
     ("noise_covariance", lambda: pg.LQR(1, 1, 1, 1, 0, noise_covariance=-1)),
     ("via_time", lambda: pg.Arm(via_time=2)),
     ("means", lambda: pg.MultiArmedBandit([])),
+    ("a pair for each", lambda: pg.Task.from_function(sum, 2, bounds=[(0, 5), (1, 10)])),
+    ("masked", lambda: TASK.evaluate(np.ma.masked_equal(np.arange(12.0), 3))),
     ("no closed form", lambda: pg.exact(TASK, ZERO)),
     ("solver", lambda: pg.NaturalGradient(solver="qr")),
     ("discount must be below 1", lambda: pg.GeneralizedAdvantage(discount=1)),

@@ -56,6 +56,8 @@ def test_bad_reports_are_refused_and_change_nothing():
             r"request 1 must be finite, got nan at \[2\]",
             lambda: learner.tell(second, [0, 0, np.nan]),
         ),
+        ("a number for each step", lambda: learner.tell(second, 3.0, states=STATES)),
+        ("another learner", lambda: tell(pg.Learner(ROBOT, *METHOD, theta=[1, 1], rng=0), second)),
         ("wait for update", lambda: pg.learn(learner, episodes=99)),
         ("cannot step an External", lambda: pg.learn(other, episodes=99)),
     ]:
@@ -163,7 +165,7 @@ def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
 def test_wrong_files_are_named_for_what_they_are(saved):
     whole, arrays = saved.read_bytes(), dict(np.load(saved))
     with pytest.raises(
-        ValueError, match="holds a run of LinearGaussian, 2 parameters, Reinforce, Adam"
+        ValueError, match="holds a run of LinearGaussian, 2 parameters, horizon 5, Reinforce, Adam"
     ):
         pg.Learner.load(saved, ROBOT, pg.Reinforce(), pg.UnitStep(1))
     for message, write in [

@@ -148,6 +148,10 @@ def test_wrong_tables_and_functions_are_refused(tmp_path):
     for message, call in [
         ("must take 9 arguments", lambda: Native(step, block=True, **OPTIONS)),
         ("reset must take 3 arguments", lambda: Native(step, step, **OPTIONS)),
+        (
+            "with the types",
+            lambda: Native(ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_float] * 6)(print), **OPTIONS),
+        ),
         ("step must be a cfunc", lambda: Native(print, **OPTIONS)),
         ("step must be a cfunc", lambda: Native(step.address, **OPTIONS)),
         ("table must be a capsule", lambda: Native.from_table(1234)),

@@ -119,3 +119,32 @@ def test_a_quadratic_is_recovered_and_its_peak_found_within_bounds():
     )
     assert_allclose(fit.peak(10, np.array([-9, -1.0]), wide), [0.25, -1], atol=1e-4)
     assert np.linalg.norm(fit.peak(0.1, -wide, wide)) == pytest.approx(0.093, abs=0.007)
+
+
+@pytest.mark.parametrize(("growth", "horizon"), [(1.1, 50), (1.2, 20), (1.5, 50)])
+def test_an_unstable_plant_is_stabilised(growth, horizon):
+    task = pg.Task(pg.LQR(growth, 1, 1, 1, 1), pg.LinearGaussian(1, 1), horizon)
+    best = task.evaluate(task.environment.optimal_gain().ravel())
+    returns = pg.compare(task, {"": None}, episodes=100, trials=4, rng=0).returns[""]
+    assert returns[:, -1].min() > 1.1 * best
+
+
+def test_a_reward_on_the_last_step_counts_without_a_final_state():
+    learner = pg.Learner(pg.Task(pg.External(actions=1), pg.LinearGaussian(1, 1), 5), rng=0)
+    for _ in range(50):
+        for request in learner.ask():
+            learner.tell(
+                request, [0, 0, 0, 0, -((sum(request.act([1])[0] for _ in range(5)) - 5) ** 2)]
+            )
+        learner.update()
+    assert learner.theta[0] == pytest.approx(1, abs=0.15)
+
+
+def test_a_functions_curve_is_its_value_at_theta():
+    def hill(x):
+        return -np.sum((x - 3) ** 2)
+
+    run = pg.learn(pg.Task.from_function(hill, 2, bounds=(-1e300, 1e300)), episodes=200, rng=0)
+    assert run.returns[-1] == hill(run.theta) > -1e-9
+    with pytest.raises(pg.DivergenceError, match="without limit"):
+        pg.learn(lambda x: x[0], theta=[0], episodes=6000, rng=0)

@@ -185,3 +185,16 @@ def test_pictures_show_the_policy():
     assert [text.get_text() for text in hard.texts[10:20]] == ["hit"] * 3 + ["stick"] * 3 + [
         "hit"
     ] * 4
+
+
+@pytest.mark.parametrize("method", CONTROLS, ids=repr)
+def test_control_prefers_progress_to_waiting_and_sees_far(method):
+    corridor = MDP.from_grid("S..+", step_reward=0, slip=0)
+    assert tabular.learn(corridor, method, episodes=5000, rng=0).policy[:3].tolist() == [1, 1, 1]
+    patient = MDP([[[1]]], [[2]], discount=0.999)
+    assert tabular.learn(patient, method, episodes=5, rng=0).values[0] == pytest.approx(2000, 1e-4)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_rewards_count_even_if_an_episode_is_cut_in_an_unknown_state(learner):
+    assert_allclose(learner([Episode([0, 1], [0, 0], [1, 2], cut_in=2)]).values, [3, 2, np.nan])

@@ -237,3 +237,8 @@ def test_a_million_sparse_states_stay_sparse():
     tracemalloc.stop()
     assert peak < 150 * transitions.nnz
     assert abs(mdp.q_values(values).max(axis=1) - values).max() < 2e-6
+
+
+@each_planner
+def test_a_huge_penalty_elsewhere_hides_no_improvement(solve):
+    assert solve(chain([[2, 2]] * 3, [[-1e12, -1e12], [1, 1.05], [0, 0]])).values[1] == 1.05

@@ -1,5 +1,7 @@
 """A user's functions, for one rollout at a time or for a block, with random numbers drawn ahead."""
 
+from libc.math cimport NAN
+
 from pgcore_api cimport pg_reset_block, pg_reset_one, pg_step_block, pg_step_one, pg_world
 
 
@@ -58,7 +60,7 @@ cdef api int step(void* constants, pg_world* world) noexcept nogil:
     for slot in range(world.count):
         if world.ended[slot]:
             continue
-        state, world.reward[slot] = first + slot * width, 0
+        state, world.reward[slot] = first + slot * width, NAN  # shows if `step` left early
         status = (<pg_step_one*>c.step)(c.own, world.step, state, state + c.states,
                                         state + width - randoms, world.reward + slot)
         if status < 0 or status > 2 * c.terminates:

@@ -74,6 +74,8 @@ def real_array(name: str, value: ArrayLike) -> Array:
     """`value` as contiguous float64. It may be the caller's own array, so never write to it."""
     if type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.c_contiguous:
         return value
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ValueError(f"{name} must not have masked entries.")
     try:
         array = np.asarray(value)
     except ValueError as error:

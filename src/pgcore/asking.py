@@ -30,6 +30,7 @@ class Request:
         self.explore = noise is not None
         self._policy, self._key = task.policy, key
         self._table = task._tables[1]
+        self._origin = b""  # the parameters of the learner that asked
         self._states: list[Array] = []
         self._actions: list[Any] = []
 
@@ -107,6 +108,10 @@ class Report(NamedTuple):
         width = task.environment.observed
         if not request.explore:
             return cls(told, np.zeros((steps, task.policy.outputs)), np.empty((0, width)), ended)
+        if np.ndim(rewards) == 0 and task.horizon > 1:
+            raise ValueError(
+                "rewards must have a number for each step; this method needs more than R."
+            )
         if taken and taken != steps:
             raise ValueError(
                 f"rewards must have one number for each of {taken} steps, got {steps}."

@@ -14,7 +14,7 @@ from . import tasks
 from ._checks import Array
 from ._kernels.stepper import Stepper
 from ._simulation import DivergenceError
-from .environments import Environment
+from .environments import CartPole, Environment
 
 LARGE = float(np.finfo(np.float32).max)
 ACTION_RANGE = 10.0  # declared for actions without a limit of their own; nothing is clipped to it
@@ -26,6 +26,7 @@ class _Copies:
     def __init__(self, environment: Environment, count: int) -> None:
         self.environment, self.count = environment, count
         self.stepper, self.steps = Stepper(environment.table(), count), np.zeros(count, np.int64)
+        self.started = False
         self.observation_space = gymnasium.spaces.Box(
             -LARGE, LARGE, (environment.observed,), np.float64
         )
@@ -42,12 +43,15 @@ class _Copies:
             self.stepper.seed(int(rng.integers(2**63)))
         observations = np.empty((self.count, self.environment.observed))
         self.stepper.reset(which.view(np.uint8), observations)
-        self.steps[which] = 0
+        self.steps[which], self.started = 0, True
         return observations
 
     def step(self, actions: Any) -> tuple[Array, Array, NDArray[np.bool_]]:
+        if not self.started:
+            raise gymnasium.error.ResetNeeded("call reset before step; a copy keeps no state.")
         actions, choices = check.finite_array("actions", actions), self.environment.choices
-        if actions.size != self.count * self.environment.actions:
+        rows = actions.shape[:1] == (self.count,) or self.count == 1
+        if not rows or actions.size != self.count * self.environment.actions:
             raise ValueError(f"actions must fit {self.action_space}, got shape {actions.shape}.")
         if choices and np.count_nonzero((actions % 1 != 0) | (actions < 0) | (actions >= choices)):
             raise ValueError(f"actions must be integers from 0 to {choices - 1}, got {actions}.")
@@ -96,10 +100,14 @@ class Env(gymnasium.Env[Array, Any]):
 class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
     """`num_envs` copies in vector lanes. An ended copy resets on its next step."""
 
-    def __init__(self, environment: Environment, num_envs: int, max_episode_steps: int) -> None:
+    def __init__(
+        self, environment: Environment, num_envs: int, max_episode_steps: int | None = None
+    ) -> None:
         self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
         self.num_envs = check.integer("num_envs", num_envs, 1, 10**6)
-        self.max_episode_steps = check.integer("max_episode_steps", max_episode_steps, 1, 10**18)
+        self.max_episode_steps = check.integer(
+            "max_episode_steps", max_episode_steps or 10**18, 1, 10**18
+        )
         self._copies = _Copies(_built_in(environment), self.num_envs)
         self._done = np.zeros(self.num_envs, np.bool_)
         self.single_observation_space = self._copies.observation_space
@@ -112,6 +120,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
+        if options and "reset_mask" in options:
+            raise ValueError(
+                "reset_mask is not supported: all copies reset together, or when they end."
+            )
         self._done[:] = False
         return self._copies.reset(~self._done, self.np_random), {}
 
@@ -134,6 +146,8 @@ def _built_in(environment: Environment) -> Environment:
 def _make(ready: Environment, num_envs: int | None = None, **options: Any) -> Any:
     """Other options replace the constants of the ready task's environment."""
     limit = options.pop("max_episode_steps", None)
+    if options.pop("render_mode", None) is not None:
+        raise ValueError("render_mode must be None, since these environments do not render.")
     environment = replace(ready, **options)  # type: ignore[type-var]
     return Env(environment) if num_envs is None else VectorEnv(environment, num_envs, limit)
 
@@ -142,7 +156,9 @@ def _register() -> None:
     for task in (getattr(tasks, name)() for name in tasks.__all__ if name != "feedback_swimmer"):
         make = partial(_make, task.environment)
         name = f"pgcore/{type(task.environment).__name__}-v0"
-        gymnasium.register(name, make, vector_entry_point=make, max_episode_steps=task.horizon)
+        endless = not task.environment.terminates or isinstance(task.environment, CartPole)
+        limit = task.horizon if endless else None
+        gymnasium.register(name, make, vector_entry_point=make, max_episode_steps=limit)
 
 
 _register()

@@ -91,6 +91,8 @@ class Learner:
         """The episodes that the next update still waits for. Asking again gives the same ones."""
         at = self._position()
         requests = make_requests(self.task, *self._method.propose(at), at.key)
+        for request in requests:
+            request._origin = at.theta.tobytes()
         return [request for request in requests if request.index not in self._told]
 
     def tell(
@@ -109,7 +111,7 @@ class Learner:
         softmax needs `actions` too. By default an episode `terminated` if it beat the horizon.
         """
         check.instance("request", request, Request, "one that ask() gave")
-        if request._key != self._position().key:
+        if (request._key, request._origin) != (self._position().key, self._state.theta.tobytes()):
             raise ValueError("request belongs to an earlier update, or to another learner.")
         if request.index in self._told:
             raise ValueError(f"request {request.index} was told already.")
@@ -190,6 +192,7 @@ class Learner:
         return [
             type(self.task.policy).__name__,
             f"{self.task.n_parameters} parameters",
+            f"horizon {self.task.horizon}",
             *self._method.names(),
         ]
 

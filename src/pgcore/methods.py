@@ -92,7 +92,11 @@ class SelfContained(Method):
         raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be told.")
 
     def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
-        return [self.run(at, compute) for at in positions]
+        try:
+            return [self.run(at, compute) for at in positions]
+        except DivergenceError as error:
+            error._row = 0  # such a method runs one learner at a time
+            raise
 
     def move(
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int

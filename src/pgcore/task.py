@@ -158,6 +158,8 @@ class Task:
 
 
 def _box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[Array, Array]:
+    if isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds):
+        raise ValueError("bounds must be (low, high), not a list with a pair for each parameter.")
     try:
         low, high = (
             np.broadcast_to(check.real_array("bounds", side), d).copy()

@@ -71,8 +71,12 @@ class NativeEnvironment(Declared):
         return NativeTable(table, dt)
 
     def constants(self) -> Constants:
-        reset = 0 if self.reset is None else _function("reset", self.reset, 5 if self.block else 3)
-        step = _function("step", self.step, 9 if self.block else 6)
+        reset = (
+            0
+            if self.reset is None
+            else _function("reset", self.reset, "*nn**" if self.block else "***")
+        )
+        step = _function("step", self.step, "*nnn*****" if self.block else "*n****")
         sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
         return [reset, step, *sizes, self._own]
 
@@ -111,12 +115,19 @@ def _counts(name: str, counts: Any) -> list[int]:
     return [check.integer(name, count, 0, MAX_SIZE) for count in counts]
 
 
-def _function(name: str, function: Any, arguments: int) -> int:
+def _function(name: str, function: Any, arguments: str) -> int:
+    """In `arguments`, * is a pointer to doubles and n a ptrdiff_t."""
     function = getattr(function, "ctypes", function)
+    allowed = {"*": (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p), "n": (ctypes.c_ssize_t,)}
     types = getattr(function, "argtypes", None)
-    if types is not None and len(types) != arguments:
+    if types is not None and (
+        function.restype is not ctypes.c_int
+        or len(types) != len(arguments)
+        or any(own not in allowed[kind] for own, kind in zip(types, arguments, strict=True))
+    ):
         raise TypeError(
-            f"{name} must take {arguments} arguments, got {len(types)}; check block= and pgcore.h."
+            f"{name} must take {len(arguments)} arguments, with the types in pgcore.h; "
+            "check block= and the signature."
         )
     if not (type(function).__name__ == "PyCapsule" or hasattr(function, "restype")):
         raise TypeError(

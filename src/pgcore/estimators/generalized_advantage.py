@@ -53,7 +53,12 @@ class GeneralizedAdvantage(ScoreEstimator):
             remaining = store.lengths[episodes[i]] - steps[i]
             return np.asarray(gamma ** remaining[:, None] * beyond[episodes[i]])
 
-        to_go = store.to_go(store.rewards, gamma)[rows]
+        rewards = np.zeros(len(store.rewards))
+        rewards[rows] = store.rewards[rows]
+        # If all episodes end alike, an offset says nothing about the actions and only burdens V.
+        if store.lengths[0] == store.lengths[-1] and len(set(store.terminated)) == 1:
+            rewards -= store.rewards[rows].mean()
+        to_go = store.to_go(rewards, gamma)[rows]
         values = cross_fit(
             lambda i: self.features(states[i]),
             lambda i: to_go[i, None].repeat(FOLDS, axis=1),
@@ -64,5 +69,5 @@ class GeneralizedAdvantage(ScoreEstimator):
         following = values[1 : len(rows) + 1].copy()
         following[store.lengths.cumsum() - 1] = values[len(rows) :] * ~store.terminated
         errors = np.zeros(len(store.rewards))
-        errors[rows] = store.rewards[rows] + gamma * following - values[: len(rows)]
+        errors[rows] = rewards[rows] + gamma * following - values[: len(rows)]
         return store.to_go(errors, gamma * float(self.decay))

@@ -149,7 +149,7 @@ def _both(a: Regression | None, b: Regression | None) -> Regression | None:
 
 def _check_alike(a: object, b: object, field: str) -> None:
     if type(a) is not type(b) or len(getattr(a, field)) != len(getattr(b, field)):
-        raise ValueError("only summaries from one estimator and of one size of θ can be merged.")
+        raise ValueError("only summaries of one kind and of one size of θ can be merged.")
 
 
 def _check_finite(moments: Array) -> Array:

@@ -20,7 +20,7 @@ from .base import FromReports, discounted
 
 WINDOW = 3000  # steps
 CENTRES = 100
-DISCOUNT = 0.99
+DISCOUNTS = (0.99, 0.9, 0.7, 0.5, 0.3, 0.1)  # the first under which the policy has a value
 KL = 0.1  # for each step of an episode
 MOST_REWEIGHTING = 3.0
 TERM = 10  # updates between two reviews
@@ -39,19 +39,16 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, policy: Network, theta: Array, reports: list[Report]) -> "Window":
-        # Without its final state, an episode that was cut short loses its last step instead.
-        ends = [report.terminated or len(report.states) == 1 for report in reports]
-        lengths = [
-            len(r.rewards) if end else len(r.states) - 1
-            for r, end in zip(reports, ends, strict=True)
-        ]
+        lengths = [_usable_steps(report) for report in reports]
+        ends = [r.terminated and n == len(r.rewards) for r, n in zip(reports, lengths, strict=True)]
         cut = [
             (r.rewards[:n], r.noise[:n], r.states[:n])
             for r, n in zip(reports, lengths, strict=True)
         ]
         rewards, noise, states = map(np.concatenate, zip(*cut, strict=True))
         actions = noise.argmax(axis=1) if policy.discrete else policy.act(theta, states) + noise
-        finals = np.array([report.states[-1] for report in reports])
+        # Where the final state was not told, the last one stands in for it.
+        finals = np.array([r.states[: n + 1][-1] for r, n in zip(reports, lengths, strict=True)])
         chances = policy.log_probability(theta, states, actions)
         return cls(
             np.array(lengths), finals, 1.0 - np.array(ends), states, actions, rewards, chances
@@ -136,8 +133,7 @@ class ActorCritic(FromReports):
             window.continuing == 0,
             workers,
         )
-        gamma = min(task.discount, DISCOUNT)
-        errors = _surprises(window, ratios, gamma, np.random.default_rng(key))
+        errors, gamma = _surprises(window, store, ratios, np.random.default_rng(key))
         later = np.minimum(ratios, 1) * errors
         # Early on the critic's bias matters less than the rewards' noise, and later more.
         decay = min(0.97, 1 - 0.5 / (1 + review.updates / 15))
@@ -156,6 +152,15 @@ class ActorCritic(FromReports):
         return found, review._replace(largest_advantage=largest)
 
 
+def _usable_steps(report: Report) -> int:
+    """Only the start of an episode whose state explodes, or its end would drown all the rest."""
+    sizes, steps = np.maximum.accumulate(abs(report.states).max(axis=1)), len(report.rewards)
+    early, later, last = sizes[[steps // 3, 2 * steps // 3, -1]]
+    if report.terminated or steps < 9 or not (later > 2.5 * early and last > 2.5 * later):
+        return steps
+    return min(steps, max(4, int(np.count_nonzero(sizes <= 5 * sizes[2]))))
+
+
 def _checked(memory: Memory) -> Window:
     """The kernels trust these lengths, and a memory may come from a file."""
     window = Window(memory[0].astype(np.int64), *memory[1:])
@@ -171,8 +176,10 @@ def _ratios(log_probabilities: Array, window: Window) -> Array:
     )
 
 
-def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Generator) -> Array:
-    """δ = r + γV(s') − V(s), for the V that least-squares temporal differences give."""
+def _surprises(
+    window: Window, store: Store, weights: Array, rng: np.random.Generator
+) -> tuple[Array, float]:
+    """δ = r + γV(s') − V(s), for the V that least-squares temporal differences give; and γ."""
     steps, last = len(weights), window.lengths.cumsum() - 1
     states = np.vstack([window.states, window.final_states])
     spread = states.std(axis=0)
@@ -184,13 +191,18 @@ def _surprises(window: Window, weights: Array, gamma: float, rng: np.random.Gene
     features = np.hstack([smooth, RadialBasis(centres, 0.4 * states.shape[1] ** 0.5)(states)])
     own, following = features[:steps], features[1 : steps + 1].copy()
     following[last] = features[steps:] * window.continuing[:, None]
-    differences = own - gamma * following
-    system = product((own * weights[:, None]).T, np.column_stack([differences, window.rewards]))
-    ridge = np.concatenate([[1e-9], np.full(smooth.shape[1] - 1, 1.0), np.full(len(centres), 0.1)])
-    values = scipy.linalg.lu_solve(
-        scipy.linalg.lu_factor(system[:, :-1] + np.diag(ridge)), system[:, -1]
-    )
-    return np.asarray(window.rewards - np.einsum("ik,k->i", differences, values))
+    weighted, size = (own * weights[:, None]).T, own.shape[1]
+    system = product(weighted, np.column_stack([own, following, window.rewards]))
+    ridge = np.concatenate([[1e-9], np.ones(smooth.shape[1] - 1), np.full(len(centres), 0.1)])
+    for gamma in np.minimum(store.discount, DISCOUNTS):
+        matrix = system[:, :size] - gamma * system[:, size:-1] + np.diag(ridge)
+        solution = scipy.linalg.lu_solve(scipy.linalg.lu_factor(matrix), system[:, -1])
+        values, next_values = (np.einsum("ik,k->i", x, solution) for x in (own, following))
+        # An unstable policy has no finite value, and the fit then comes out with the wrong sign.
+        lowest, highest = min(window.rewards.min(), 0), max(window.rewards.max(), 0)
+        if (highest > 0 or values.mean() <= 0) and (lowest < 0 or values.mean() >= 0):
+            break
+    return window.rewards + gamma * next_values - values, float(gamma)
 
 
 def _step(

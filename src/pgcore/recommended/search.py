@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._checks import Array
+from .._simulation import DivergenceError
 from ..asking import Report
 from ..methods import Position, Update
 from ..steps import Memory
@@ -18,6 +19,7 @@ from .reward_model import filters_of, model_return
 BATCH = 4
 PATIENCE = 5  # updates without progress, before a restart
 UNKNOWN = -1.0
+LARGEST = 1e30  # wider bounds are no bounds
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Search(FromReports):
         now.points, now.rewards = np.vstack([now.points, points]), np.vstack([now.rewards, rewards])
         model = (_move_in_noise if now.noise else _move)(task, now, points, returns)
         low, high = (side[: len(now.centre)] for side in task._box)
-        now.radius = min(now.radius, _length(high - low) / 2 or 1.0)
+        now.radius = min(now.radius, _length(np.minimum(high / 2 - low / 2, 2 * LARGEST)) or 1.0)
         step = model.peak(now.radius, low - now.centre, high - now.centre)
         now.aim, now.promise = now.centre + step, float(model(step))
 
@@ -94,9 +96,13 @@ class Search(FromReports):
             )
         if np.array_equal(found[: len(now.centre)], now.centre):
             now.best_radius = now.radius
+        if now.radius > LARGEST:
+            raise DivergenceError("the return keeps rising without limit; give the task bounds.")
+        # The probes would mislead on the curve, and the return at θ itself is known.
+        value = returns.get(1, max(returns.values())) if now.noise else now.best_value
         if now.stalls >= PATIENCE:
             now = _restart(task, now, found[: len(now.centre)], key)
-        return Update(theta, found, now.memory(), len(told), float(np.mean(list(returns.values()))))
+        return Update(theta, found, now.memory(), len(told), float(value))
 
 
 def _measure_noise(now: Progress, returns: dict[int, float]) -> None:
@@ -179,7 +185,10 @@ def _first_radius(task: Task) -> float:
     """From the bounds, or else from the policy's noise, which is all that tells of a scale."""
     low, high = (side[: task.policy.n_weights] for side in task._box)
     sigma = float(task.policy._initial_sigmas().mean()) or 0.5
-    return 1.5 * _length(np.where(np.isfinite(high - low), (high - low) / 8, 2 * sigma)) or 1.0
+    return (
+        1.5 * _length(np.where(high / 8 - low / 8 < LARGEST / 1e3, high / 8 - low / 8, 2 * sigma))
+        or 1.0
+    )
 
 
 def _length(x: Array) -> float:

@@ -20,7 +20,11 @@ from ..policies import LinearSoftmax
 from ..steps import Memory
 from ..task import Task
 from .mdp import MDP
+from .passive import tail_steps
 from .tables import Table
+
+# At a discount of exactly 1, waiting would tie with making progress.
+NEARLY_ONE = 1 - 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +86,8 @@ class MonteCarloControl(Control):
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
         q, visits = _copies(memory, (len(mdp._rewards), np.float64), (len(mdp._rewards), np.int64))
-        tally = Tally(q, visits, mdp.discount, self.first_visit, self.step)
-        player = Player(pack(mdp.constants()), key, horizon, horizon)
+        tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.step)
+        player = Player(pack(mdp.constants()), key, horizon, horizon + tail_steps(mdp.discount))
         total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
         return (q, visits), total
 
@@ -140,7 +144,7 @@ class ActiveADP(Control):
 def learn(
     mdp: MDP, method: Control, *, episodes: int, horizon: int = 1000, rng: Seed = None
 ) -> Table:
-    """The Q-table after some `episodes`, each of at most `horizon` steps."""
+    """The Q-table after some `episodes`, of which the first `horizon` steps count."""
     check.instance("mdp", mdp, MDP, "an MDP")
     check.instance("method", method, Control, "MonteCarloControl() or ActiveADP()")
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
@@ -155,7 +159,9 @@ def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Arra
     rewards = np.where(
         visits >= tries, np.add.reduceat(shares * mdp._paid, mdp._rows[:-1]), otherwise
     )
-    model = Backups(mdp._rows, mdp._successors, shares, rewards, mdp.discount, mdp.n_actions)
+    model = Backups(
+        mdp._rows, mdp._successors, shares, rewards, min(mdp.discount, NEARLY_ONE), mdp.n_actions
+    )
     values, in_place = np.zeros(mdp.n_states + 1), model.without_loops()
     for sweep in range(1000):  # a young model may have no way out, and then never settles
         least, most = in_place.sweep(values, values, None, sweep % 2 == 1)

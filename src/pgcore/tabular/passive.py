@@ -71,11 +71,6 @@ def passive_adp(
     """Count the transitions and rewards, and solve the Bellman equation of that model."""
     source = _Source(source, policy, episodes, discount, rng, workers)
     (states, successors, counts, rewards), size = source.transitions(), source.shape[0]
-    # A state that was reached but never left has no known value, so the way there is left out too.
-    known = np.append(np.bincount(states, counts, size) > 0, True)
-    while not known[successors[counts > 0]].all():
-        counts = counts * known[successors]
-        known[:-1] = np.bincount(states, counts, size) > 0
     visits = np.bincount(states, counts, size)
     shares = counts / np.maximum(visits, 1)[states]
     chain = scipy.sparse.csr_array((shares, (states, successors)), shape=(size, size + 1))
@@ -163,9 +158,8 @@ class _Source:
             (np.zeros((streams, n), np.int64) for n in (size, slots)),
         )
         counted = longest = 10 * check.MAX_HORIZON
-        if self.discount < 1:  # it goes on until what is left would not matter
-            counted, tail = HORIZON, math.log(1e-7) / math.log(max(self.discount, 1e-7))
-            longest = min(longest, counted + (0 if counting else math.ceil(tail)))
+        if self.discount < 1:
+            counted, longest = HORIZON, HORIZON + (0 if counting else tail_steps(self.discount))
         constants, keys = pack(mdp.constants()), draw_keys(self.rng, streams).tolist()
         jobs = list(range(streams))
         queue = iter(jobs)
@@ -190,6 +184,13 @@ class _Source:
 
         share(work, jobs.clear, min(self.threads, streams))
         return [x.sum(axis=0) for x in (sums, visits, counts)]
+
+
+def tail_steps(discount: float) -> int:
+    """The steps that a discounted episode needs after its counted ones, to give their returns."""
+    if discount == 1:
+        return 0
+    return min(10 * check.MAX_HORIZON, math.ceil(math.log(1e-7) / math.log(max(discount, 1e-7))))
 
 
 def _mean(sums: Array, counts: Any) -> Array:

@@ -130,8 +130,10 @@ def _improve_exactly(mdp: MDP, policy: Indices) -> Solution:
         values = evaluate_policy(mdp, policy)
         seen.add(hash(policy.tobytes()))
         q = mdp.q_values(values)
-        better = q.max(axis=1) > q[states, policy] + 1e-13 * abs(values).max()
-        following = np.where(better, q.argmax(axis=1), policy)
+        best, sizes = q.argmax(axis=1), mdp.q_values(abs(values)) - mdp.rewards + abs(mdp.rewards)
+        rounding = 1e-12 * np.maximum(sizes[states, best], sizes[states, policy])
+        better = q[states, best] > q[states, policy] + rounding
+        following = np.where(better, best, policy)
         if hash(following.tobytes()) in seen:
             return Solution(values, policy, 0.0)
         policy = following
