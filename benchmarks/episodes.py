@@ -145,6 +145,7 @@ def main(methods):
                 budget = (
                     min(budget, SLOW_STEPS // task.horizon) if not task.policy.discrete else budget
                 )
+            seeds = 20 if name == "CartPole" else seeds  # where even slow peers are quick
             best, chosen = np.inf, None
             for setting in grid:
                 started = time.perf_counter()

@@ -1,8 +1,10 @@
 """Fast policy-gradient learning on a vectorised Cython core."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from . import features, tabular, tasks
+from . import features, tasks
 from ._simulation import DivergenceError
 from .asking import Request
 from .closed_forms import Exact, exact
@@ -47,6 +49,9 @@ from .rollouts import Rollouts
 from .steps import Adam, Decay, GradientAscent, KLStep, Step, UnitStep
 from .study import Study
 from .task import Task
+
+if TYPE_CHECKING:
+    from . import tabular
 
 __version__ = "0.1.0"
 
@@ -107,3 +112,12 @@ __all__ = [
 def get_include() -> str:
     """The folder of pgcore.h and pgcore_api.pxd."""
     return str(Path(__file__).with_name("include"))
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """`tabular` needs more of SciPy, so it is imported on use."""
+        if name == "tabular":
+            return import_module(".tabular", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

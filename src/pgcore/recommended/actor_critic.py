@@ -103,9 +103,14 @@ class ActorCritic(FromReports):
         policy, reports = task.policy, list(told.values())
         assert isinstance(policy, Network)
         window, review = Window.of(policy, theta, reports), Review(theta, np.empty(0))
-        if memory:
-            review = Review(*(x if x.ndim else float(x) for x in memory[:7]))  # type: ignore[arg-type]
-            window = _checked(memory[7:]).followed_by(window)
+        # While an unstable system is being tamed, its older and wilder episodes would rule the fit
+        # and pin the steps down, so they are forgotten, and so are its returns.
+        earlier = _checked(memory[7:]) if memory else None
+        wild = any(_usable_steps(report) < len(report.rewards) for report in reports)
+        if earlier and abs(earlier.states).max() <= 10 * abs(window.states).max():
+            window = earlier.followed_by(window)
+            if not wild:
+                review = Review(*(x if x.ndim else float(x) for x in memory[:7]))  # type: ignore[arg-type]
         returns = [float(discounted(task, report).sum()) for report in reports]
         review, start = review.after(theta, returns)
         found = start
@@ -145,10 +150,9 @@ class ActorCritic(FromReports):
             return theta, review
         # Once there is little left to gain, a full step would follow only the critic's errors.
         largest = max(review.largest_advantage, size)
-        limit = KL * min(1, 10 * size / largest) ** 2 / (1 + review.setbacks) ** 2
-        found = _step(
-            task, store, window, chances, advantages / size, limit / (1 + review.updates / 30)
-        )
+        limit = KL * min(1, 10 * size / largest) ** 2
+        limit /= (1 + review.setbacks) ** 2 * (1 + review.updates / 30)
+        found = _step(task, store, window, chances, advantages / size, limit)
         return found, review._replace(largest_advantage=largest)
 
 
