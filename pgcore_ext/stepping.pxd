@@ -39,18 +39,18 @@ cdef inline Py_ssize_t end_episodes(Block* b) noexcept nogil:
 
 cdef inline bint collect_rewards(Block* b, double discount) noexcept nogil:
     """Discount the step's rewards and add them to the returns. Return whether all is finite."""
-    cdef lanes poison = 0.0, own
+    cdef lanes poison = 0.0
     cdef lanes* reward = <lanes*>b.world.reward
     cdef lanes* returns = <lanes*>b.returns
     cdef Py_ssize_t v, i
     for v in range(vectors(b.world.count)):
         reward[v] = where(alive(b, b.world.step, v), discount * reward[v], 0.0)
         returns[v] = returns[v] + reward[v]
-        own = 0.0 * returns[v]
-        # Clipping or a comparison in the environment could hide a NaN action from the reward.
-        for i in range(b.environment.actions):
-            own = own + 0.0 * row(b.world.action, b.stride, i)[v]
-        poison = poison + where(alive(b, b.world.step, v), own, 0.0)
+        poison = poison + 0.0 * returns[v]
+        # A state that is not finite gives such an action, which the environment might hide.
+        for i in range(b.environment.actions if b.policy.inputs else 0):
+            poison = poison + 0.0 * where(
+                alive(b, b.world.step, v), row(b.world.action, b.stride, i)[v], 0.0)
     return across(poison) == 0
 
 

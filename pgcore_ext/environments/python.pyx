@@ -33,6 +33,7 @@ cdef api int step(void* constants, pg_world* world) noexcept nogil:
         for i in range(c.actions):
             action = world.action[i * world.stride + slot]
             if action * 0 != 0:  # the loop reports this; the environment should never see it
+                world.reward[slot] = action
                 return 0
             c.action[slot * c.actions + i] = max(limits[2 * i], min(limits[2 * i + 1], action))
     return call(c, world, False)

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._kernels.summaries import all_finite as all_finite
+
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -131,10 +133,6 @@ def parameters(theta: ArrayLike, d: int, many: bool = False) -> Array:
         expected = f"({d},) or (n, {d})" if many else f"({d},)"
         raise ValueError(f"theta must have shape {expected}, got {array.shape}.")
     return array
-
-
-def all_finite(array: Array) -> bool:
-    return bool(np.count_nonzero(np.isfinite(array)) == array.size)  # quicker than .all()
 
 
 def fits(what: str, n_bytes: int) -> None:

@@ -149,7 +149,7 @@ class Classic(Method):
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
     ) -> tuple[Array, Memory]:
         change, memory = self.step.change(estimate, memory, update)
-        if np.shape(change) != theta.shape:
+        if getattr(change, "shape", None) != theta.shape:
             raise ValueError(f"the step must have shape {theta.shape}, got {np.shape(change)}.")
         theta = theta + change
         if not check.all_finite(theta):
