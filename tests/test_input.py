@@ -132,11 +132,11 @@ def test_a_task_can_be_sent_to_another_process(theta):
 
 
 def test_a_divergence_names_the_first_rollout_and_step():
-    task = pg.Task(pg.Swimmer(max_torque=1e300), pg.RhythmicDMP(2, sigma=110), 40)
+    task = pg.Task(pg.Swimmer(max_torque=1e300), pg.RhythmicDMP(2, sigma=110), 600)
     messages = set()
     for workers in 1, 2, 5:
         with pytest.raises(pg.DivergenceError) as error:
-            pg.Reinforce(4800).estimate(task, ZERO, rng=0, workers=workers)
+            pg.Reinforce(480).estimate(task, ZERO, rng=0, workers=workers)
         messages.add(str(error.value))
     (message,) = messages
     rollout, step = map(int, re.match(r"rollout (\d+) diverged at step (\d+)", message).groups())
@@ -145,6 +145,6 @@ def test_a_divergence_names_the_first_rollout_and_step():
 
 
 def test_a_divergence_names_the_parameter_vector():
-    task = pg.Task(pg.Swimmer(max_torque=1e300), DMP, 200)
+    task = pg.Task(pg.Swimmer(max_torque=1e300), DMP, 600)
     with pytest.raises(pg.DivergenceError, match=r"theta\[70\]"):
         task.evaluate(1e9 * np.eye(100, 12, k=-70)[:71])
