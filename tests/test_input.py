@@ -1,7 +1,6 @@
 """Bad input gets an error that names it; odd but valid input gets the usual result."""
 
 import pickle
-import re
 
 import numpy as np
 import pytest
@@ -129,22 +128,3 @@ def test_evaluate_takes_any_number_of_vectors():
 
 def test_a_task_can_be_sent_to_another_process(theta):
     assert pickle.loads(pickle.dumps(TASK)).evaluate(theta) == TASK.evaluate(theta)
-
-
-def test_a_divergence_names_the_first_rollout_and_step():
-    task = pg.Task(pg.Swimmer(max_torque=1e300), pg.RhythmicDMP(2, sigma=110), 600)
-    messages = set()
-    for workers in 1, 2, 5:
-        with pytest.raises(pg.DivergenceError) as error:
-            pg.Reinforce(480).estimate(task, ZERO, rng=0, workers=workers)
-        messages.add(str(error.value))
-    (message,) = messages
-    rollout, step = map(int, re.match(r"rollout (\d+) diverged at step (\d+)", message).groups())
-    shorter = pg.Task(task.environment, task.policy, step)
-    assert abs(shorter.rollout(ZERO, rollout + 1, rng=0).final_states[rollout]).max() > 1e10
-
-
-def test_a_divergence_names_the_parameter_vector():
-    task = pg.Task(pg.Swimmer(max_torque=1e300), DMP, 600)
-    with pytest.raises(pg.DivergenceError, match=r"theta\[70\]"):
-        task.evaluate(1e9 * np.eye(100, 12, k=-70)[:71])

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import pgcore as pg
 from pgcore._kernels import BUILD, SUPPORTED_BUILDS
 
-KERNEL_TESTS = ["test_swimmer.py", "test_noise.py", "test_estimators.py"]
+KERNEL_TESTS = ["test_swimmer.py", "test_noise.py", "test_estimators.py", "test_divergence.py"]
 KERNEL_TESTS += ["test_policies.py", "test_environments.py", "test_episodes_that_end.py"]
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from episodes import TASKS
@@ -148,3 +150,11 @@ def test_a_functions_curve_is_its_value_at_theta():
     assert run.returns[-1] == hill(run.theta) > -1e-9
     with pytest.raises(pg.DivergenceError, match="without limit"):
         pg.learn(lambda x: x[0], theta=[0], episodes=6000, rng=0)
+
+
+@pytest.mark.parametrize("name", ["swimmer", "regulator"])
+def test_a_run_saved_in_the_first_format_goes_on(name):
+    task = getattr(pg.tasks, name)()
+    saved = pg.Learner.load(Path(__file__).with_name(f"format-1-{name}.npz"), task)
+    runs = pg.learn(saved, episodes=16), pg.learn(task, episodes=16, rng=0)
+    assert_allclose(runs[0].theta, runs[1].theta, atol=1e-5)

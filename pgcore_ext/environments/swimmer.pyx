@@ -89,7 +89,8 @@ cdef inline lanes advance(const Constants* c, int n, rows state, rows action) no
     for i in range(2):
         position[i] = position[i] + c.dt * velocity[i]
     turn(c, n, link, angle, rate)
-    return c.speed_reward * velocity[0] - c.torque_cost * effort
+    # Past 10¹⁴ rad/s the angles mean nothing, yet they may stay finite. This makes that NaN.
+    return c.speed_reward * velocity[0] - c.torque_cost * effort + 0.0 * (1e294 * rate[0])
 
 
 cdef inline void join(const Constants* c, Chain* chain, const Link* previous,
