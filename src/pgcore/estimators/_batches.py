@@ -24,9 +24,8 @@ def run_batches(
         pieces = compute.cut(rollouts, unit)
         if len(pieces) > 1 or not (limited and sampling.credit):
             parts = compute.map(run_batches, task, sampling, thetas, keys, each=pieces)
-            return np.concatenate([part[0] for part in parts], axis=2 - sampling.pooled), parts[0][
-                1
-            ]
+            results, groups = zip(*parts, strict=True)
+            return np.concatenate(results, axis=1 if sampling.pooled else 2), groups[0]
     if limited and sampling.credit:
         batches = [
             _by_groups(task, sampling, thetas, keys, i, rollouts, compute) for i in range(len(keys))
@@ -61,4 +60,4 @@ def _by_groups(
         store = stored(task, thetas, keys, row, group, compute)
         columns = store.credited(sampling.credit, sampling.baseline)
         parts.append(moments(columns) if sampling.pooled else columns)
-    return np.concatenate(parts, axis=1 - sampling.pooled)
+    return np.concatenate(parts, axis=0 if sampling.pooled else 1)
