@@ -122,9 +122,6 @@ class Store:
         steps = np.arange(len(episodes)) - (self.lengths.cumsum() - self.lengths)[episodes]
         return self.starts[episodes] + steps, episodes, steps
 
-    def ones(self) -> Array:
-        return np.broadcast_to(1.0, len(self.rewards))
-
     def weights(self, credit: Credit, baseline: bool, extra: Array | None = None) -> Array:
         """w_t for each row. `extra` takes the place of the discounted rewards."""
         out = np.empty(len(self.rewards))
@@ -197,7 +194,7 @@ class Store:
             spans[2] = 1  # each step as an episode of its own
             check.fits("The scores of one step", 8 * self.d * live)
             scores = np.empty((self.d, spans.shape[1]))
-            self._fill_terms(self.ones(), spans, scores)
+            self._fill_terms(np.broadcast_to(1.0, len(self.rewards)), spans, scores)
             yield scores.reshape(self.d, len(steps), live), spans[1].reshape(len(steps), live)
             end = int(steps[-1])
 

@@ -126,6 +126,10 @@ class Report(NamedTuple):
             seen = np.vstack([seen, check.shaped("final_state", np.ravel(final_state), (width,))])
         return cls(told, noise, seen, ended)
 
+    def discounted(self, discount: float) -> Array:
+        """γ^t r_t for each step."""
+        return np.asarray(self.rewards * discount ** np.arange(len(self.rewards)))
+
 
 def _steps(name: str, value: ArrayLike, steps: int, width: int) -> Array:
     array = check.real_array(name, value)

@@ -91,8 +91,9 @@ class Learner:
         """The episodes that the next update still waits for. Asking again gives the same ones."""
         at = self._position()
         requests = make_requests(self.task, *self._method.propose(at), at.key)
+        origin = at.theta.tobytes()
         for request in requests:
-            request._origin = at.theta.tobytes()
+            request._origin = origin
         return [request for request in requests if request.index not in self._told]
 
     def tell(

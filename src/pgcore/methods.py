@@ -135,7 +135,7 @@ class Classic(Method):
         if isinstance(estimator, ScoreEstimator):
             return estimator._from_store(store_of(task, theta, list(told.values()), workers))
         assert isinstance(estimator, PerturbingEstimator)
-        returns = [r.rewards @ task.discount ** np.arange(len(r.rewards)) for r in told.values()]
+        returns = [report.discounted(task.discount).sum() for report in told.values()]
         changes = self._perturbations(task, key, estimator)[list(told)]
         return estimator._finish(estimator.summarize(changes, returns), len(theta))
 

@@ -17,7 +17,12 @@ class Declared(Environment):
         capacity = 0
 
     def declare(
-        self, states: int, observed: int | None, actions: int | None, choices: int | None
+        self,
+        states: int,
+        observed: int | None,
+        actions: int | None,
+        choices: int | None,
+        dt: float | None = None,
     ) -> None:
         if (actions is None) == (choices is None):
             raise ValueError("give either actions, if they are continuous, or choices.")
@@ -31,6 +36,7 @@ class Declared(Environment):
             terminates=True,
             scratch=1,
         )
+        self.dt = None if dt is None else check.positive("dt", dt)
 
     def __repr__(self) -> str:
         action = f"actions={self.actions}" if self.choices is None else f"choices={self.choices}"
@@ -55,8 +61,7 @@ class External(Declared):
         choices: int | None = None,
         dt: float | None = None,
     ) -> None:
-        self.declare(states, None, actions, choices)
-        self.dt = None if dt is None else check.positive("dt", dt)
+        self.declare(states, None, actions, choices, dt)
 
     def constants(self) -> Constants:
         return []

@@ -14,9 +14,13 @@ from .external import MAX_SIZE, Declared
 
 ENDED_UNDECLARED = 1000  # as in the kernel
 
+# The arguments of pgcore.h's functions, by `block`: * is a pointer to doubles and n a ptrdiff_t.
+RESET_ARGUMENTS = {False: "***", True: "*nn**"}
+STEP_ARGUMENTS = {False: "*n****", True: "*nnn*****"}
 
-def _signature(*arguments: str) -> str:
-    return f"intc({', '.join('CPointer(float64)' if a == '*' else a for a in arguments)})"
+
+def _signature(arguments: str) -> str:
+    return f"intc({', '.join('CPointer(float64)' if a == '*' else 'intp' for a in arguments)})"
 
 
 class NativeEnvironment(Declared):
@@ -28,10 +32,10 @@ class NativeEnvironment(Declared):
     `reset_random` or `step_random` ask for. `terminates` says whether `step` may end an episode.
     """
 
-    RESET = _signature(*"***")
-    STEP = _signature("*", "intp", *"****")
-    RESET_BLOCK = _signature("*", "intp", "intp", *"**")
-    STEP_BLOCK = _signature("*", "intp", "intp", "intp", *"*****")
+    RESET = _signature(RESET_ARGUMENTS[False])
+    STEP = _signature(STEP_ARGUMENTS[False])
+    RESET_BLOCK = _signature(RESET_ARGUMENTS[True])
+    STEP_BLOCK = _signature(STEP_ARGUMENTS[True])
 
     kernel = "native"
 
@@ -51,9 +55,8 @@ class NativeEnvironment(Declared):
         block: bool = False,
         dt: float | None = None,
     ) -> None:
-        self.declare(states, observed, actions, choices)
+        self.declare(states, observed, actions, choices, dt)
         self.step, self.reset, self.block = step, reset, bool(block)
-        self.dt = None if dt is None else check.positive("dt", dt)
         self._own = check.real_array("constants", constants).copy()
         self._randoms = [
             *_counts("reset_random", reset_random),
@@ -72,11 +75,9 @@ class NativeEnvironment(Declared):
 
     def constants(self) -> Constants:
         reset = (
-            0
-            if self.reset is None
-            else _function("reset", self.reset, "*nn**" if self.block else "***")
+            0 if self.reset is None else _function("reset", self.reset, RESET_ARGUMENTS[self.block])
         )
-        step = _function("step", self.step, "*nnn*****" if self.block else "*n****")
+        step = _function("step", self.step, STEP_ARGUMENTS[self.block])
         sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
         return [reset, step, *sizes, self._own]
 
@@ -90,10 +91,10 @@ class NativeTable(Declared):
     """An environment from a `pg_environment` table."""
 
     def __init__(self, table: Any, dt: float | None) -> None:
-        self.source, self.dt = table, None if dt is None else check.positive("dt", dt)
+        self.source = table
         fields = read_environment(_address("table", table))
         actions = None if fields["choices"] else fields["actions"]
-        self.declare(fields["states"], fields["observed"], actions, fields["choices"])
+        self.declare(fields["states"], fields["observed"], actions, fields["choices"], dt)
         for name in "capacity", "scratch":
             vars(self)[name] = check.integer(name, fields[name], 0, MAX_SIZE)
         vars(self).update(stochastic=fields["stochastic"], terminates=fields["terminates"])
@@ -116,7 +117,6 @@ def _counts(name: str, counts: Any) -> list[int]:
 
 
 def _function(name: str, function: Any, arguments: str) -> int:
-    """In `arguments`, * is a pointer to doubles and n a ptrdiff_t."""
     function = getattr(function, "ctypes", function)
     allowed = {"*": (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p), "n": (ctypes.c_ssize_t,)}
     types = getattr(function, "argtypes", None)

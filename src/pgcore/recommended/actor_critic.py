@@ -16,7 +16,7 @@ from ..methods import Position, Update
 from ..policies.network import Network
 from ..steps import Memory
 from ..task import Task
-from .base import FromReports, discounted
+from .base import FromReports
 
 WINDOW = 3000  # steps
 CENTRES = 100
@@ -111,7 +111,7 @@ class ActorCritic(FromReports):
             window = earlier.followed_by(window)
             if not wild:
                 review = Review(*(x if x.ndim else float(x) for x in memory[:7]))  # type: ignore[arg-type]
-        returns = [float(discounted(task, report).sum()) for report in reports]
+        returns = [float(report.discounted(task.discount).sum()) for report in reports]
         review, start = review.after(theta, returns)
         found = start
         if start is theta:

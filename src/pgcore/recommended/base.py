@@ -7,6 +7,7 @@ import numpy as np
 
 from .._checks import Array
 from .._compute import Compute
+from .._seeds import draw_keys, one_key
 from .._simulation import Sampling, simulate
 from ..asking import Report
 from ..methods import Position, SelfContained, Update
@@ -26,19 +27,15 @@ class FromReports(SelfContained):
         return self.from_reports(at, told, compute.threads)
 
 
-def discounted(task: Task, report: Report) -> Array:
-    return np.asarray(report.rewards * task.discount ** np.arange(len(report.rewards)))
-
-
 def _reports(
     task: Task, thetas: Array, explore: bool, key: int, part: range, compute: Compute
 ) -> list[Report]:
     """Exploring episodes share θ, and have the noise that `ask` would hand out."""
     batch, seen = Rollouts.zeros(task, len(part)), task.environment.observed
     if explore:
-        rows, keys, rollouts = thetas[:1], np.array([key], np.uint64), part
+        rows, keys, rollouts = thetas[:1], one_key(key), part
     else:
-        keys = np.random.default_rng(key).integers(2**64, size=len(thetas), dtype=np.uint64)
+        keys = draw_keys(key, len(thetas))
         rows, keys, rollouts = thetas[part], keys[part], range(1)
     simulate(task, Sampling(explore), rows, keys, rollouts, compute.threads, batch)
     return [

@@ -12,7 +12,7 @@ from ..asking import Report
 from ..methods import Position, Update
 from ..steps import Memory
 from ..task import Task
-from .base import FromReports, discounted
+from .base import FromReports
 from .quadratic import Quadratic
 from .reward_model import filters_of, model_return
 
@@ -76,7 +76,7 @@ class Search(FromReports):
         points = self.propose(at)[0][list(told), : len(now.centre)]
         steps = np.zeros((len(told), task.horizon))
         for row, report in zip(steps, told.values(), strict=True):
-            row[: len(report.rewards)] = discounted(task, report)
+            row[: len(report.rewards)] = report.discounted(task.discount)
         rewards = np.add.reduceat(steps, starts, axis=1)
         returns = dict(zip(told, rewards.sum(axis=1).tolist(), strict=True))
 

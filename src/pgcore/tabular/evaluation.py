@@ -7,6 +7,7 @@ import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
+from .. import _checks as check
 from .._checks import Array
 from .mdp import MDP
 from .tables import probabilities_of
@@ -21,8 +22,7 @@ def evaluate_policy(mdp: MDP, policy: ArrayLike) -> Array:
 
 def chain_of(mdp: MDP, policy: ArrayLike) -> tuple[Any, Array]:
     """The Markov chain, (S, S + 1) with the end last, and each state's expected reward."""
-    if not isinstance(mdp, MDP):
-        raise TypeError(f"mdp must be an MDP, got {mdp!r}.")
+    check.instance("mdp", mdp, MDP, "an MDP")
     weights = probabilities_of(policy, mdp.n_states, mdp.n_actions).ravel()
     pairs = np.flatnonzero(weights)
     mix = scipy.sparse.csr_array(
