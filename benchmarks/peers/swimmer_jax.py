@@ -12,7 +12,7 @@ from .swimmer_numpy import GROUP
 CHUNK = 1200  # rollouts that fit in the cache
 
 
-def rewards(m, thetas, noise):
+def rewards(m, thetas, noise, unroll=1):
     n, p = m.links, m.levers()
     g, links = m.mass * p.T @ p, range(m.links)
     forcing = jnp.tensordot(m.features(), thetas.T.reshape(n - 1, m.basis, -1), (1, 1)) + noise
@@ -56,23 +56,22 @@ def rewards(m, thetas, noise):
         return (angle + m.dt * rate, rate, y, z, vx, vy), reward
 
     zeros = [jnp.zeros((*shape, noise.shape[-1])) for shape in ([n], [n], [n - 1], [n - 1], [], [])]
-    return jax.lax.scan(step, tuple(zeros), forcing)[1]
+    return jax.lax.scan(step, tuple(zeros), forcing, unroll=unroll)[1]
 
 
-def weighted_scores(m, theta, noise):
+def weighted_scores(m, theta, noise, unroll=1):
     group = min(GROUP, noise.shape[-1])
-    to_go = jax.lax.cumsum(rewards(m, theta[None], noise), reverse=True).reshape(
-        m.horizon, -1, group
-    )
+    to_go = jax.lax.cumsum(rewards(m, theta[None], noise, unroll), reverse=True)
+    to_go = to_go.reshape(m.horizon, -1, group)
     weights = (to_go - to_go.mean(axis=2, keepdims=True)).reshape(m.horizon, 1, -1)
     return ((noise * weights).sum(axis=2).T @ m.features()).ravel() * group / (group - 1)
 
 
 @cache
-def compiled_gradient(m, count):
+def compiled_gradient(m, count, unroll=1):
     def chunk(theta, seed):
         noise = m.sigma * jax.random.normal(jax.random.key(seed), (m.horizon, m.links - 1, count))
-        return weighted_scores(m, theta, noise)
+        return weighted_scores(m, theta, noise, unroll)
 
     def device(theta, seeds):
         return jax.lax.map(partial(chunk, theta), seeds).sum(axis=0)
