@@ -23,6 +23,7 @@ BUILDS = {"baseline": []}
 if platform.machine() == "x86_64":
     BUILDS["avx2"] = ["-mavx2", "-mfma"]
     BUILDS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512cd", "-mavx512bw", "-mfma"]
+    BUILDS["avx512"] += ["-mtune=icelake-server"]
 
 FLAGS = [
     "-std=c++17",
@@ -60,6 +61,7 @@ def extensions(source):
         yield Extension(
             f"pgcore._kernels.{build}.{name}" if build else translated.name,
             [copy],
+            define_macros=translated.define_macros,
             include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
             depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],
             extra_compile_args=FLAGS + BUILDS.get(build, []),

@@ -1,6 +1,9 @@
 // `lanes` holds one double for each of LANES rollouts. Its operators let a Cython kernel read
 // like the scalar equations.
 #pragma once
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure")  // interleaves independent chains
+#endif
 #include <cstddef>
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
@@ -11,9 +14,11 @@
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
 
-// A simulation step is one long chain of dependent operations. Two registers at once hide its
-// latency; three spill to memory.
-constexpr int REGISTERS = 2;
+// Two registers at once halve the cost of running a short loop. A kernel whose loop is long enough
+// to fill the processor may ask for one.
+#ifndef REGISTERS
+#define REGISTERS 2
+#endif
 constexpr int LANES = REGISTERS * xsimd::batch<double>::size;
 
 #define PG_EACH _Pragma("GCC unroll 4") for (int k = 0; k < REGISTERS; ++k)
@@ -49,14 +54,20 @@ PG_BINARY(lanes, maximum, lanes, xsimd::max(a.r[k], b.r[k]))
 PG_BINARY(lane_flags, less, lanes, a.r[k] < b.r[k])
 PG_UNARY(operator-, -)
 
-// √x for positive x. AVX-512 refines its 14-bit estimate sooner than its divider finishes.
+// √x is for positive x. AVX-512 refines its 14-bit estimate sooner than its divider finishes.
 #if XSIMD_WITH_AVX512F
+PG_INLINE lane_bits rotate_left(const lane_bits& a, int n) {
+    PG_RETURN(lane_bits, _mm512_rolv_epi64(a.r[k], _mm512_set1_epi64(n)));
+}
 PG_UNARY(rough_inverse_root, xsimd::rsqrt)
 PG_INLINE lanes root(const lanes& x) {
     const lanes inverse = rough_inverse_root(x), guess = x * inverse, error = 1.0 - guess * inverse;
     return guess + (guess * error) * (0.5 + error * (0.375 + error * 0.3125));
 }
 #else
+PG_INLINE lane_bits rotate_left(const lane_bits& a, int n) {
+    PG_RETURN(lane_bits, (a.r[k] << n) | (a.r[k] >> (64 - n)));
+}
 PG_UNARY(root, xsimd::sqrt)
 #endif
 
@@ -79,6 +90,11 @@ PG_INLINE double across(const lanes& a) {
     auto sum = a.r[0];
     PG_EACH if (k) sum += a.r[k];
     return xsimd::reduce_add(sum);
+}
+PG_INLINE bool any_nan(const lanes& a) {
+    auto flags = a.r[0] != a.r[0];
+    PG_EACH if (k) flags = flags | (a.r[k] != a.r[k]);
+    return xsimd::any(flags);
 }
 
 // Plain arrays of n doubles. The rounding of these does not depend on where the arrays lie.

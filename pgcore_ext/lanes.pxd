@@ -24,8 +24,10 @@ cdef extern from "lanes.hpp" nogil:
     lane_flags less(lanes a, lanes b)
     lanes where(lane_flags flag, lanes a, lanes b)
     lane_bits to_bits(lanes a)
+    lane_bits rotate_left(lane_bits a, int n)
     lanes from_bits(lane_bits a)
     double across(lanes a)
+    bint any_nan(lanes a)
     double dot(const double* x, const double* y, Py_ssize_t n)
     double excess(const double* x, Py_ssize_t n, double origin)
     void rescale(double* x, Py_ssize_t n, double origin, double offset, double scale)
@@ -33,7 +35,7 @@ cdef extern from "lanes.hpp" nogil:
 
 cdef inline Py_ssize_t vectors(Py_ssize_t count) noexcept nogil:
     """How many `lanes` hold `count` rollouts."""
-    return (count + LANES - 1) // LANES
+    return <size_t>(count + LANES - 1) // LANES
 
 
 cdef inline lanes* row(const double* buffer, Py_ssize_t stride, Py_ssize_t index) noexcept nogil:

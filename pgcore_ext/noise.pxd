@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from elementary cimport logarithm, sin_cos_pi
-from lanes cimport from_bits, lane_bits, lanes, root, rows, to_bits, vectors
+from lanes cimport from_bits, lane_bits, lanes, root, rotate_left, rows, to_bits, vectors
 from pgcore_api cimport pg_random
 
 
@@ -52,14 +52,15 @@ cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
     return x ^ (x >> 31)
 
 
-cdef inline lane_bits next_bits(rows state) noexcept nogil:
+cdef inline void next_bits(rows state, lane_bits* out, int n) noexcept nogil:
+    """The next n outputs."""
     cdef lane_bits a = to_bits(state[0]), b = to_bits(state[1])
     cdef lane_bits c = to_bits(state[2]), d = to_bits(state[3])
-    state[0] = from_bits(a ^ b ^ d)
-    state[1] = from_bits(a ^ b ^ c)
-    state[2] = from_bits(a ^ c ^ (b << 17))
-    state[3] = from_bits(((b ^ d) << 45) | ((b ^ d) >> 19))
-    return a + d
+    cdef int i
+    for i in range(n):
+        out[i] = a + d
+        a, b, c, d = a ^ b ^ d, a ^ b ^ c, a ^ c ^ (b << 17), rotate_left(b ^ d, 45)
+    state[0], state[1], state[2], state[3] = from_bits(a), from_bits(b), from_bits(c), from_bits(d)
 
 
 cdef inline lanes one_to_two(lane_bits bits) noexcept nogil:
@@ -81,28 +82,30 @@ cdef inline void draw_normal(pg_random* random, double* out, Py_ssize_t n) noexc
 
 cdef inline void box_muller(const Streams* streams, double* first, double* second) noexcept nogil:
     """Fill two rows. Separate passes let the slow roots of several vectors overlap."""
-    cdef Py_ssize_t count = vectors(streams.count), v
+    cdef Py_ssize_t count = vectors(streams.count), stride = streams.stride, v
+    cdef const double* state = streams.state
     cdef lanes* a = <lanes*>first
     cdef lanes* b = <lanes*>second
     cdef double below_one = 1 - 2.0 ** -53  # keeps the uniform strictly inside (0, 1)
-    cdef lanes sine, cosine
-    cdef lane_bits bits
+    cdef lanes radius, sine, cosine
+    cdef lane_bits bits[2]
     for v in range(count):
-        bits = next_bits(rows(streams.state, streams.stride, v))
-        a[v] = root(-2.0 * logarithm(one_to_two(bits) - below_one))
+        next_bits(rows(state, stride, v), bits, 2)
+        a[v], b[v] = -2.0 * logarithm(one_to_two(bits[0]) - below_one), from_bits(bits[1])
     for v in range(count):
         # An angle on half the circle needs no reduction, and a random sign supplies the rest.
-        bits = next_bits(rows(streams.state, streams.stride, v))
-        sin_cos_pi(one_to_two(bits) - 1.5, &sine, &cosine)
-        b[v] = a[v] * from_bits(to_bits(cosine) ^ ((bits >> 11) << 63))
-        a[v] = a[v] * sine
+        bits[1], radius = to_bits(b[v]), root(a[v])
+        sin_cos_pi(one_to_two(bits[1]) - 1.5, &sine, &cosine)
+        a[v], b[v] = radius * sine, radius * from_bits(to_bits(cosine) ^ ((bits[1] >> 11) << 63))
 
 
 cdef inline void draw_uniform(pg_random* random, double* out, Py_ssize_t n) noexcept nogil:
     cdef Streams* streams = <Streams*>random
     cdef Py_ssize_t v, i
     cdef rows state, uniform
+    cdef lane_bits bits
     for v in range(vectors(streams.count)):
         state, uniform = rows(streams.state, streams.stride, v), rows(out, streams.stride, v)
         for i in range(n):
-            uniform[i] = one_to_two(next_bits(state)) - 1.0
+            next_bits(state, &bits, 1)
+            uniform[i] = one_to_two(bits) - 1.0

@@ -4,54 +4,56 @@ from libc.math cimport isfinite
 
 from block cimport FEW_PARAMETERS, Block, Phase, exchange, turn_to
 from credit cimport REWARD_TO_GO, Credit, begin_credit, carry_credit, subtract_baseline
-from lanes cimport LANES, across, lane_flags, lanes, less, minimum, row, rows, vectors, where
+from lanes cimport LANES, across, any_nan, lanes, less, minimum, row, vectors, where
 from pgcore_api cimport PG_STRETCH, pg_agent
 
 
-cdef inline lane_flags alive(const Block* b, Py_ssize_t step, Py_ssize_t v) noexcept nogil:
-    return less(<double>step, row(b.length, 0, 0)[v])
-
+# These loops are short, so each reads the block's fields once rather than after every store.
 
 cdef inline void observe(Block* b) noexcept nogil:
     """Show the policy the states, and zeros where episodes have ended."""
-    cdef Py_ssize_t v, i
-    cdef rows state, observation
-    cdef lane_flags on
-    for v in range(vectors(b.world.count)):
-        state, on = rows(b.world.state, b.stride, v), alive(b, b.world.step, v)
-        observation = rows(b.agent.observation, b.stride, v)
-        for i in range(b.policy.inputs):
-            observation[i] = where(on, state[i], 0.0)
+    cdef Py_ssize_t count = vectors(b.world.count), v, i
+    cdef const lanes* length = <lanes*>b.length
+    cdef lanes step = <double>b.world.step
+    cdef lanes* state
+    cdef lanes* observation
+    for i in range(b.policy.inputs):
+        state, observation = row(b.world.state, b.stride, i), row(b.agent.observation, b.stride, i)
+        for v in range(count):
+            observation[v] = where(less(step, length[v]), state[v], 0.0)
 
 
 cdef inline Py_ssize_t end_episodes(Block* b) noexcept nogil:
     """Set the lengths of the episodes that just ended, and return how many go on."""
-    cdef lanes live = 0.0, steps = <double>b.steps
+    cdef lanes live = 0.0, steps = <double>b.steps, end, last
     cdef lanes* length = <lanes*>b.length
     cdef lanes* ended = <lanes*>b.world.ended
     cdef Py_ssize_t v
     for v in range(vectors(b.world.count)):
-        ended[v] = where(alive(b, b.world.step, v), ended[v], 1.0)
-        length[v] = where(less(0.0, ended[v]), minimum(length[v], steps), length[v])
-        live = live + where(less(steps, length[v]), 1.0, 0.0)
+        end = where(less(length[v], steps), 1.0, ended[v])
+        last = where(less(0.0, end), minimum(length[v], steps), length[v])
+        ended[v], length[v], live = end, last, live + where(less(steps, last), 1.0, 0.0)
     return <Py_ssize_t>across(live)
 
 
 cdef inline bint collect_rewards(Block* b, double discount) noexcept nogil:
     """Discount the step's rewards and add them to the returns. Return whether all is finite."""
-    cdef lanes poison = 0.0
+    cdef Py_ssize_t count = vectors(b.world.count), v, i
+    cdef const lanes* length = <lanes*>b.length
+    cdef lanes step = <double>b.world.step, poison = 0.0, earned, total
     cdef lanes* reward = <lanes*>b.world.reward
     cdef lanes* returns = <lanes*>b.returns
-    cdef Py_ssize_t v, i
-    for v in range(vectors(b.world.count)):
-        reward[v] = where(alive(b, b.world.step, v), discount * reward[v], 0.0)
-        returns[v] = returns[v] + reward[v]
-        poison = poison + 0.0 * returns[v]
-        # A state that is not finite gives such an action, which the environment might hide.
-        for i in range(b.environment.actions if b.policy.inputs else 0):
-            poison = poison + 0.0 * where(
-                alive(b, b.world.step, v), row(b.world.action, b.stride, i)[v], 0.0)
-    return across(poison) == 0
+    cdef lanes* action
+    for v in range(count):
+        earned = where(less(step, length[v]), discount * reward[v], 0.0)
+        total = returns[v] + earned
+        reward[v], returns[v], poison = earned, total, poison + 0.0 * total
+    # A state that is not finite gives such an action, which the environment might hide.
+    for i in range(b.environment.actions if b.policy.inputs else 0):
+        action = row(b.world.action, b.stride, i)
+        for v in range(count):
+            poison = poison + 0.0 * where(less(step, length[v]), action[v], 0.0)
+    return not any_nan(poison)
 
 
 cdef inline Py_ssize_t first_not_finite(const Block* b) noexcept nogil:
@@ -81,6 +83,7 @@ cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nog
     cdef bint few = b.policy.parameters <= FEW_PARAMETERS
     cdef Py_ssize_t start, end = b.steps, t, v
     cdef int p, last_swap = b.swaps
+    cdef const lanes* length = <lanes*>b.length
     cdef lanes* weight
     cdef Phase phase
 
@@ -98,7 +101,7 @@ cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nog
                 if credit == REWARD_TO_GO:
                     subtract_baseline(<double*>weight, phase.count, group)
                 for v in range(vectors(phase.count) if b.environment.terminates else 0):
-                    weight[v] = where(alive(b, t, v), weight[v], 0.0)
+                    weight[v] = where(less(<double>t, length[v]), weight[v], 0.0)
             for v in range(1 if few else vectors(phase.count)):
                 score(b, start, end, v * LANES, phase.count if few else LANES)
             end = start

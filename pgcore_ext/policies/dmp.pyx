@@ -55,19 +55,21 @@ cdef void normalise(double* x, Py_ssize_t n, double wanted) noexcept:
 cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
     draw_standard_noise(agent, c.dof)
-    move(c[0], &c.numbers[0], agent[0])
+    if agent.shared:  # a copy of the loops without that test in them
+        move(c[0], &c.numbers[0], agent[0])
+    else:
+        move(c[0], &c.numbers[0], agent[0])
 
 
 cdef inline void move(Constants c, const double* numbers, pg_agent agent) noexcept nogil:
     """The structs are copies, so that the compiler need not read them again after each store."""
     cdef const double* features = numbers + 2 * c.dof + agent.step * c.basis
-    cdef Py_ssize_t v, j, k
-    cdef double goal
+    cdef Py_ssize_t v, j
     cdef lanes* y
     cdef lanes* z
     cdef lanes* noise
     cdef lanes* action
-    cdef lanes forcing = 0.0, sigma = 0.0, rate
+    cdef lanes forcing = 0.0, sigma = 0.0, goal, rate
     cdef Parameters theta
     for j in range(c.dof):
         y, z = row(agent.memory, agent.stride, j), row(agent.memory, agent.stride, c.dof + j)
@@ -75,13 +77,25 @@ cdef inline void move(Constants c, const double* numbers, pg_agent agent) noexce
         goal = numbers[c.dof + j]
         for v in range(vectors(agent.count)):
             if v == 0 or not agent.shared:
-                theta, forcing = parameters_of(&agent, v), 0.0
+                theta = parameters_of(&agent, v)
                 sigma = sigma_of(Spread(c.learned_sigma, numbers), theta, j)
-                for k in range(c.basis):
-                    forcing = multiply_add(features[k], parameter(theta, j * c.basis + k), forcing)
+                forcing = weighted_sum(features, theta, j * c.basis, c.basis)
             rate = multiply_add(sigma, noise[v], z[v] + forcing)
-            z[v] = z[v] + (c.dt * c.alpha) * (c.beta * (goal - y[v]) - z[v])
-            y[v], noise[v], action[v] = y[v] + c.dt * rate, sigma * noise[v], rate
+            y[v], z[v], noise[v], action[v] = (
+                y[v] + c.dt * rate, z[v] + (c.dt * c.alpha) * (c.beta * (goal - y[v]) - z[v]),
+                sigma * noise[v], rate)
+
+
+cdef inline lanes weighted_sum(const double* features, Parameters theta, Py_ssize_t first,
+                               Py_ssize_t n) noexcept nogil:
+    cdef lanes even = 0.0, odd = 0.0  # two short chains finish sooner than one long one
+    cdef Py_ssize_t k
+    for k in range(0, n - 1, 2):
+        even = multiply_add(features[k], parameter(theta, first + k), even)
+        odd = multiply_add(features[k + 1], parameter(theta, first + k + 1), odd)
+    if n % 2:
+        even = multiply_add(features[n - 1], parameter(theta, first + n - 1), even)
+    return even + odd
 
 
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,

@@ -8,6 +8,8 @@ from .._checks import Array
 from .._constants import Constants
 from .base import Environment
 
+MAX_LINKS = 32  # as in the kernel
+
 
 @dataclass(frozen=True)
 class Swimmer(Environment):
@@ -49,23 +51,26 @@ class Swimmer(Environment):
 
     def constants(self) -> Constants:
         mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
-        rod = mass * length**2 / 12
+        rod = mass * length * length / 12
         inertia = check.positive("inertia", rod if self.inertia is None else self.inertia)
         normal_drag = check.non_negative("normal_drag", self.normal_drag)
+        links = check.integer("links", self.links, 2, MAX_LINKS)
+        dt, lever = check.positive("dt", self.dt), 3 * rod / inertia
         return [
-            check.integer("links", self.links, 2, 32),
-            length,
-            check.positive("dt", self.dt),
+            links,
+            dt,
             check.non_negative("stiffness", self.stiffness),
             check.non_negative("damping", self.damping),
             check.non_negative("max_torque", self.max_torque),
             check.finite("speed_reward", self.speed_reward),
             check.finite("torque_cost", self.torque_cost),
-            normal_drag / mass,
-            check.non_negative("tangential_drag", self.tangential_drag) / mass,
+            -normal_drag / mass,
+            -check.non_negative("tangential_drag", self.tangential_drag) / mass,
             0.5 / inertia,
-            0.5 / inertia * normal_drag * length**2 / 12,
-            3 * rod / inertia,
+            0.5 / inertia * normal_drag * length * length / 12,
+            *(lever + 1, lever - 1, (lever - 1) * (lever - 1)),
+            *(1 / length, dt * length / links, 2 * dt, 2 * dt * lever),
+            1 - (np.arange(MAX_LINKS) + 0.5) / links,
         ]
 
     def outline(self, states: ArrayLike) -> Array:
