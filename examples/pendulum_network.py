@@ -6,8 +6,8 @@ task = pg.tasks.pendulum()
 
 
 def train(seed):
-    estimator, step = pg.NaturalGradient(32, damping=1.0), pg.KLStep(pg.Decay(3.0, half_life=15))
-    return pg.learn(task, estimator, step, episodes=8000, rng=seed).theta
+    estimator, step = pg.NaturalGradient(64, damping=3.0), pg.KLStep(pg.Decay(3.0, half_life=25))
+    return pg.learn(task, estimator, step, episodes=12_800, rng=seed).theta
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Steps are rows of flat arrays. Episode i takes `lengths[i]` rows from `starts[i]
 rows are never read.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -185,3 +186,31 @@ def sums_to_go(const double[::1] x, const int64_t[::1] starts, const int64_t[::1
             total = 0
             for t in range(starts[i] + lengths[i] - 1, starts[i] - 1, -1):
                 rows_out[t] = total = x[t] + discount * total
+
+
+def add_optimal_terms(const double[:, :, ::1] scores, const double[:, ::1] returns,
+                      double[:, ::1] terms_out):
+    """Add Σ_t ψ (G − b) to (d, episodes), where b is the others' Σ ψ² G / Σ ψ² at that step.
+
+    `scores` is (d, steps, n) and `returns` (steps, n).
+    """
+    cdef Py_ssize_t n = scores.shape[2], k, t, i
+    cdef double* squares = allocate(n)
+    cdef const double* score
+    cdef const double* to_go
+    cdef double* out
+    cdef double total, weighted, others, baseline
+    with nogil:
+        for k in range(scores.shape[0]):
+            for t in range(scores.shape[1]):
+                score, to_go, out = &scores[k, t, 0], &returns[t, 0], &terms_out[k, 0]
+                for i in range(n):
+                    squares[i] = score[i] * score[i]
+                total, weighted = dot(score, score, n), dot(squares, to_go, n)
+                for i in range(n):
+                    # Where the others have no score to speak of, this is only rounding error.
+                    others = total - squares[i]
+                    others = others if others > 1e-12 * total else INFINITY
+                    baseline = (weighted - squares[i] * to_go[i]) / others
+                    out[i] += score[i] * (to_go[i] - baseline)
+    free(squares)

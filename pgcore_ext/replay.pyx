@@ -1,155 +1,197 @@
-"""A policy's scores and actions for episodes that are stored rather than simulated."""
+"""A policy's scores on stored episodes, which are turned into lanes a stretch at a time."""
 
+cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from lanes cimport allocate
-from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
-from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy, pg_random
+from lanes cimport LANES, across, allocate, lanes, rows
+from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy
+from policies.products cimport Pitch, add_outer_products
 
 
 cdef enum:
-    WIDTH = 16  # episodes in a block
+    BAND = 4  # rows of the Fisher matrix that are summed at once
+    DEPTH = 2 * PG_STRETCH  # and the vectors of scores in such a sum
 
 
-def draw(uint64_t key, bint for_parameters, bint uniform, double[:, ::1] out):
-    """The numbers that the first rollouts draw for their actions or parameters, (n, count)."""
-    cdef Py_ssize_t count = out.shape[1], first = 0, slot, i
-    cdef Purpose purpose = FOR_PARAMETERS if for_parameters else FOR_ACTIONS
-    cdef Streams streams
-    streams.state = allocate((STREAM_ROWS + count) * WIDTH)
-    cdef double* numbers = streams.state + STREAM_ROWS * WIDTH
-    while first < out.shape[0]:
-        open_streams(&streams, WIDTH, WIDTH)
-        seed(&streams, 0, WIDTH, key, purpose, first, False)
-        if uniform:
-            streams.random.uniform(&streams.random, numbers, count)
-        else:
-            streams.random.normal(&streams.random, numbers, count)
-        for slot in range(min(<Py_ssize_t>WIDTH, out.shape[0] - first)):
-            for i in range(count):
-                out[first + slot, i] = numbers[i * WIDTH + slot]
-        first += WIDTH
-    free(streams.state)
-
-
+@cython.final
 cdef class Replay:
-    """A policy at θ, with the memory for one block. `spans` are (3, n): for each episode, its first
-    row of `inputs`, its first row of the other arrays, and its length."""
+    """A policy at θ on some spans of steps, of which like lengths should be neighbours.
+
+    `spans` is (3, n): each one's first row of `inputs`, its first row of `noise` and of any other
+    array, and its length.
+    """
 
     cdef const pg_policy* policy
     cdef const double[::1] theta
+    cdef const double[:, ::1] inputs, noise
+    cdef const int64_t[:, :] spans
+    cdef Py_ssize_t first  # the span in the first lane
     cdef pg_agent agent
-    cdef double* memory
-    cdef double* weight
-    cdef double* sums
-    cdef Streams streams
+    cdef lanes* weight
+    cdef lanes* sums
 
-    def __cinit__(self, policy, const double[::1] theta):
-        self.policy, self.theta = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy"), theta
+    def __cinit__(self, policy, theta, inputs, noise, spans):
+        self.policy = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy")
+        self.theta, self.inputs, self.noise, self.spans = theta, inputs, noise, spans
         cdef const pg_policy* p = self.policy
         cdef pg_agent* agent = &self.agent
-        self.memory = allocate(p.scratch + WIDTH * (
-            PG_STRETCH * (p.inputs + p.noises + 1) + p.parameters + p.noises + p.memories
-            + STREAM_ROWS))
-        agent.observation = self.memory
-        agent.noise = self.memory + WIDTH * PG_STRETCH * p.inputs
-        self.weight = agent.noise + WIDTH * PG_STRETCH * p.noises
-        self.sums = self.weight + WIDTH * PG_STRETCH
-        agent.action = self.sums + WIDTH * p.parameters
-        agent.memory = agent.action + WIDTH * p.noises
-        self.streams.state = agent.memory + WIDTH * p.memories
-        agent.scratch = self.streams.state + WIDTH * STREAM_ROWS
-        agent.stride, agent.shared = WIDTH, True
-        agent.theta = &theta[0] if p.parameters else NULL
+        agent.scratch = allocate(
+            p.scratch + LANES * (PG_STRETCH * (p.inputs + p.noises + 1) + p.parameters))
+        agent.observation = agent.scratch + p.scratch
+        agent.noise = agent.scratch + p.scratch + LANES * PG_STRETCH * p.inputs
+        self.weight = <lanes*>agent.noise + PG_STRETCH * p.noises
+        self.sums = self.weight + <int>PG_STRETCH
+        agent.stride, agent.shared, agent.theta = LANES, True, &self.theta[0]
 
     def __dealloc__(self):
-        free(self.memory)
+        free(self.agent.scratch)
 
-    def terms(self, const double[:, :] inputs, const double[:, :] noise, const double[:, :] weights,
-              const int64_t[:, :] spans, double[:, :] terms_out):
-        """Σ_t w_t ψ_t for each episode, (d, n). Episodes of like lengths should be neighbours."""
+    def terms(self, const double[::1] weights, double[:, :] terms_out):
+        """Σ_t w_t ψ_t for each span, (d, n), where the last axis is contiguous."""
         cdef const pg_policy* policy = self.policy
-        cdef Py_ssize_t first = 0, longest, step, steps, i, slot
+        cdef Py_ssize_t vector, longest, stretch, steps, i
         with nogil:
-            while first < spans.shape[1]:
-                longest, step = self.begin(spans, first), 0
-                memset(self.sums, 0, policy.parameters * WIDTH * sizeof(double))
-                while step < longest:
-                    steps = min(<Py_ssize_t>PG_STRETCH, longest - step)
-                    self.load(inputs, spans, 0, first, step, steps, self.memory)
-                    self.load(noise, spans, 1, first, step, steps, self.agent.noise)
-                    self.load(weights, spans, 1, first, step, steps, self.weight)
-                    policy.score(policy.constants, &self.agent, steps, self.weight, self.sums)
-                    step += steps
+            for vector in range(pieces(self.spans.shape[1], LANES)):
+                longest = self.begin(vector)
+                memset(<void*>self.sums, 0, policy.parameters * sizeof(lanes))
+                for stretch in range(pieces(longest, PG_STRETCH)):
+                    steps = self.load(stretch * PG_STRETCH, longest)
+                    self.to_lanes(&weights[0], 1, 1, steps, <double*>self.weight)
+                    policy.score(policy.constants, &self.agent, steps, <double*>self.weight,
+                                 <double*>self.sums)
                 for i in range(policy.parameters):
-                    for slot in range(self.agent.count):
-                        terms_out[i, first + slot] = self.sums[i * WIDTH + slot]
-                first += WIDTH
+                    self.from_lanes(self.sums + i, &terms_out[i, self.first])
 
-    def slopes(self, const double[:, :] inputs, const double[:, :] noise,
-               const double[::1] direction, const int64_t[:, :] spans, double[::1] slopes_out):
+    def scores(self, Py_ssize_t first_step, double[:, :, ::1] scores_out):
+        """ψ_t for some steps from `first_step` on, (d, steps, n), and zero past a span's end."""
+        cdef Py_ssize_t total = scores_out.shape[1], vector, stretch, done, t, i
+        with nogil:
+            for vector in range(pieces(self.spans.shape[1], LANES)):
+                self.begin(vector)
+                for stretch in range(pieces(total, PG_STRETCH)):
+                    done = stretch * PG_STRETCH
+                    for t in range(self.load(first_step + done, first_step + total)):
+                        self.score_of(t, self.sums)
+                        for i in range(self.policy.parameters):
+                            self.from_lanes(self.sums + i, &scores_out[i, done + t, self.first])
+
+    def add_fisher(self, double[:, ::1] fisher_out):
+        """Add Σ ψ_t ψ_tᵀ to the lower triangle, (d, d)."""
+        cdef Py_ssize_t d = self.policy.parameters, kept = 0, vector, longest, stretch, t
+        cdef lanes* scores = <lanes*>allocate((DEPTH + BAND) * d * LANES)
+        with nogil:
+            for vector in range(pieces(self.spans.shape[1], LANES)):
+                longest = self.begin(vector)
+                for stretch in range(pieces(longest, PG_STRETCH)):
+                    for t in range(self.load(stretch * PG_STRETCH, longest)):
+                        self.score_of(t, scores + kept * d)
+                        kept = (kept + 1) % DEPTH
+                        if kept == 0:
+                            add_squares(scores, DEPTH, d, scores + DEPTH * d, &fisher_out[0, 0])
+            add_squares(scores, kept, d, scores + DEPTH * d, &fisher_out[0, 0])
+        free(scores)
+
+    def slopes(self, const double[::1] direction, double[::1] slopes_out):
         """direction · ψ_t for each row."""
-        cdef const pg_policy* policy = self.policy
-        cdef Py_ssize_t first = 0, step, slot
+        cdef Py_ssize_t vector, longest, stretch, steps, slot, start, t
+        cdef const double* slopes = <double*>self.weight
+        cdef pg_agent agent
         with nogil:
-            while first < spans.shape[1]:
-                for step in range(self.begin(spans, first)):
-                    self.load(inputs, spans, 0, first, step, 1, self.memory)
-                    self.load(noise, spans, 1, first, step, 1, self.agent.noise)
-                    policy.slope(policy.constants, &self.agent, &direction[0], self.weight)
+            for vector in range(pieces(self.spans.shape[1], LANES)):
+                longest = self.begin(vector)
+                for stretch in range(pieces(longest, PG_STRETCH)):
+                    steps = self.load(stretch * PG_STRETCH, longest)
+                    for t in range(steps):
+                        agent = self.at(t)
+                        self.policy.slope(self.policy.constants, &agent, &direction[0],
+                                          <double*>(self.weight + t))
                     for slot in range(self.agent.count):
-                        if step < spans[2, first + slot]:
-                            slopes_out[spans[1, first + slot] + step] = self.weight[slot]
-                first += WIDTH
+                        start = self.spans[1, self.first + slot] + self.agent.step
+                        for t in range(self.present(slot, steps)):
+                            slopes_out[start + t] = slopes[t * LANES + slot]
 
-    def act(self, const double[:, :] inputs, const int64_t[:, :] spans, key, Py_ssize_t rollout,
-            double[:, ::1] actions_out, double[:, ::1] noise_out):
-        """The action and noise for each row, for rollouts from `rollout` on. No key, no noise."""
-        cdef pg_agent* agent = &self.agent
-        cdef uint64_t seed_key = key or 0
-        cdef Py_ssize_t first = 0, longest, step, slot, at, i
-        agent.random = &self.streams.random if key is not None else <pg_random*>NULL
-        with nogil:
-            while first < spans.shape[1]:
-                longest = self.begin(spans, first)
-                memset(agent.memory, 0, self.policy.memories * WIDTH * sizeof(double))
-                open_streams(&self.streams, agent.count, WIDTH)
-                seed(&self.streams, 0, WIDTH, seed_key, FOR_ACTIONS, rollout + first, False)
-                for step in range(longest):
-                    self.load(inputs, spans, 0, first, step, 1, self.memory)
-                    self.policy.act(self.policy.constants, agent)
-                    for slot in range(agent.count):
-                        if step < spans[2, first + slot]:
-                            at = spans[1, first + slot] + step
-                            for i in range(actions_out.shape[1]):
-                                actions_out[at, i] = agent.action[i * WIDTH + slot]
-                            for i in range(noise_out.shape[1]):
-                                noise_out[at, i] = agent.noise[i * WIDTH + slot]
-                first += WIDTH
-
-    cdef Py_ssize_t begin(self, const int64_t[:, :] spans, Py_ssize_t first) noexcept nogil:
-        """Start a block, and return the length of its longest episode."""
+    cdef Py_ssize_t begin(self, Py_ssize_t vector) noexcept nogil:
+        """Turn to a vector of spans, and return the length of its longest."""
         cdef Py_ssize_t longest = 0, slot
-        self.agent.count = min(<Py_ssize_t>WIDTH, spans.shape[1] - first)
+        self.first = vector * LANES
+        self.agent.count = min(<Py_ssize_t>LANES, self.spans.shape[1] - self.first)
         for slot in range(self.agent.count):
-            longest = max(longest, spans[2, first + slot])
+            longest = max(longest, self.spans[2, self.first + slot])
         return longest
 
-    cdef void load(self, const double[:, :] source, const int64_t[:, :] spans, int which,
-                   Py_ssize_t first, Py_ssize_t step, Py_ssize_t steps, double* out) noexcept nogil:
-        """Turn some steps of each episode into lanes, with zeros past its end."""
-        cdef Py_ssize_t width = source.shape[1], slot, present, start, t, i
+    cdef Py_ssize_t load(self, Py_ssize_t step, Py_ssize_t end) noexcept nogil:
+        """Show the policy a stretch from `step` on, with weights of 1, and return its length."""
+        cdef Py_ssize_t steps = min(<Py_ssize_t>PG_STRETCH, end - step), slot, t
+        cdef double* weight = <double*>self.weight
         self.agent.step = step
-        for slot in range(WIDTH):
-            present = 0
-            if slot < self.agent.count:
-                present = max(0, min(steps, spans[2, first + slot] - step))
-                start = spans[which, first + slot] + step
-                for t in range(present):
-                    for i in range(width):
-                        out[(t * width + i) * WIDTH + slot] = source[start + t, i]
-            for i in range(present * width, steps * width):
-                out[i * WIDTH + slot] = 0
+        self.to_lanes(&self.inputs[0, 0], self.policy.inputs, 0, steps,
+                      <double*>self.agent.observation)
+        self.to_lanes(&self.noise[0, 0], self.policy.noises, 1, steps, self.agent.noise)
+        for t in range(steps):
+            self.weight[t] = 1.0
+        for slot in range(LANES):
+            for t in range(self.present(slot, steps), steps):
+                weight[t * LANES + slot] = 0
+        return steps
+
+    cdef inline Py_ssize_t present(self, Py_ssize_t slot, Py_ssize_t steps) noexcept nogil:
+        """How many steps of the stretch a lane's span has."""
+        if slot >= self.agent.count:
+            return 0
+        return max(0, min(steps, self.spans[2, self.first + slot] - self.agent.step))
+
+    cdef void to_lanes(self, const double* array, Py_ssize_t width, int which, Py_ssize_t steps,
+                       double* out) noexcept nogil:
+        """The stretch's rows of an array, with zeros past each span's end."""
+        cdef Py_ssize_t slot, size, i
+        cdef const double* source
+        for slot in range(LANES):
+            size = self.present(slot, steps) * width
+            if size:
+                source = array + (self.spans[which, self.first + slot] + self.agent.step) * width
+                for i in range(size):
+                    out[i * LANES + slot] = source[i]
+            for i in range(size, steps * width):
+                out[i * LANES + slot] = 0
+
+    cdef inline void from_lanes(self, const lanes* x, double* out) noexcept nogil:
+        if self.agent.count == LANES:  # a constant size makes the copy inline
+            memcpy(out, x, sizeof(lanes))
+        else:
+            memcpy(out, x, self.agent.count * sizeof(double))
+
+    cdef inline pg_agent at(self, Py_ssize_t t) noexcept nogil:
+        """The policy's view of the stretch from its step t on."""
+        cdef pg_agent agent = self.agent
+        agent.step += t
+        agent.observation += t * self.policy.inputs * LANES
+        agent.noise += t * self.policy.noises * LANES
+        return agent
+
+    cdef void score_of(self, Py_ssize_t t, lanes* out) noexcept nogil:
+        cdef pg_agent agent = self.at(t)
+        memset(<void*>out, 0, self.policy.parameters * sizeof(lanes))
+        self.policy.score(self.policy.constants, &agent, 1, <double*>(self.weight + t),
+                          <double*>out)
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t n, Py_ssize_t size) noexcept nogil:
+    return (n + size - 1) // size
+
+
+cdef void add_squares(const lanes* x, Py_ssize_t n, Py_ssize_t d, lanes* band,
+                      double* out) noexcept nogil:
+    """Add x xᵀ, for n vectors x of d lanes, to a lower triangle. `band` is scratch."""
+    cdef Py_ssize_t piece, top, height, width, o, i
+    for piece in range(pieces(d, BAND) if n else 0):
+        top = piece * BAND
+        height = min(<Py_ssize_t>BAND, d - top)
+        width = top + height
+        memset(<void*>band, 0, height * width * sizeof(lanes))
+        add_outer_products(x + top, height, x, width, n, Pitch(d, d), rows(<double*>band, LANES, 0))
+        for o in range(height):
+            for i in range(top + o + 1):
+                out[(top + o) * d + i] += across(band[o * width + i])

@@ -19,6 +19,9 @@ from stepping cimport (
 import numpy as np
 
 
+cdef extern from *:
+    void __builtin_prefetch(const void* address, int for_writing) nogil
+
 cdef enum:
     GROUP = 48  # rollouts that step together and share a baseline
 
@@ -50,8 +53,8 @@ cdef class Simulation:
     cdef const double[:, ::1] thetas
     cdef const uint64_t[::1] keys
     cdef double spread
-    cdef double[:, :, ::1] out, states, actions, noise
-    cdef double[:, ::1] rewards, final_states
+    cdef double[:, :, ::1] out, rewards, states, actions, noise
+    cdef double[:, ::1] final_states
     cdef int64_t[::1] lengths
     cdef uint8_t[::1] terminated
     cdef atomic[Py_ssize_t] next_block
@@ -95,12 +98,11 @@ cdef class Simulation:
         b.environment, b.policy, b.horizon = self.environment, self.policy, self.horizon
         b.shared, b.scored = shared, self.credit != NO_SCORE
 
-    def record(self, states_out, actions_out, noise_out, rewards_out, final_states_out,
-               lengths_out, terminated_out):
-        """Also keep the trajectories, in arrays that are indexed [rollout][step]."""
-        self.states, self.actions, self.noise = states_out, actions_out, noise_out
-        self.rewards, self.final_states = rewards_out, final_states_out
-        self.lengths, self.terminated, self.recorded = lengths_out, terminated_out, True
+    def record(self, tracks):
+        """Also keep the trajectories in these `Tracks`."""
+        rewards, self.states, self.actions, self.noise, self.final_states, self.lengths, _ = tracks
+        self.rewards, self.terminated = rewards[..., None], tracks.terminated.view(np.uint8)
+        self.recorded = True
 
     def cancel(self):
         self.cancelled.store(True)
@@ -209,7 +211,9 @@ cdef class Simulation:
                 observe(b)
             self.policy.act(self.policy.constants, &b.agent)
             if self.recorded:
-                self.record_action(b, start)
+                record(b, start, b.world.state, self.states)
+                record(b, start, b.world.action, self.actions)
+                record(b, start, b.agent.noise, self.noise)
             b.status = environment.step(environment.constants, &b.world)
             if b.status:
                 return FAILED
@@ -217,7 +221,8 @@ cdef class Simulation:
             if environment.terminates:
                 live = end_episodes(b)
             if self.recorded:
-                self.record_outcome(b, start)
+                record(b, start, b.world.reward, self.rewards)
+                self.record_ends(b, start)
             if not collect_rewards(b, discount):
                 return NOT_FINITE
             discount *= self.discount
@@ -249,31 +254,30 @@ cdef class Simulation:
                 else:
                     memcpy(&self.out[part.batch, to, part.rollout], x, part.size * sizeof(double))
 
-    cdef void record_action(self, const Block* b, Py_ssize_t start) noexcept nogil:
-        cdef Py_ssize_t t = b.world.step, slot, at
+    cdef void record_ends(self, const Block* b, Py_ssize_t start) noexcept nogil:
+        cdef Py_ssize_t slot, at, i
+        if not (b.environment.terminates or b.steps == b.horizon):
+            return
         for slot in range(b.world.count):
-            if t < b.length[slot]:
+            if b.length[slot] == b.steps:
                 at = start + <Py_ssize_t>b.identity[slot]
-                copy_slot(b, b.world.state, slot, b.environment.states, &self.states[at, t, 0])
-                copy_slot(b, b.world.action, slot, b.environment.actions, &self.actions[at, t, 0])
-                copy_slot(b, b.agent.noise, slot, b.policy.noises, &self.noise[at, t, 0])
-
-    cdef void record_outcome(self, const Block* b, Py_ssize_t start) noexcept nogil:
-        cdef Py_ssize_t t = b.world.step, slot, at
-        for slot in range(b.world.count):
-            at = start + <Py_ssize_t>b.identity[slot]
-            if t < b.length[slot]:
-                self.rewards[at, t] = b.world.reward[slot]
-            if t + 1 == b.length[slot]:
-                self.lengths[at], self.terminated[at] = t + 1, b.world.ended[slot] == PG_TERMINATED
-                copy_slot(b, b.world.state, slot, b.environment.states, &self.final_states[at, 0])
+                self.lengths[at], self.terminated[at] = b.steps, b.world.ended[slot] == PG_TERMINATED
+                for i in range(self.final_states.shape[1]):
+                    self.final_states[at, i] = b.world.state[i * b.stride + slot]
 
 
-cdef inline void copy_slot(const Block* b, const double* buffer, Py_ssize_t slot, Py_ssize_t n_rows,
-                           double* out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n_rows):
-        out[i] = buffer[i * b.stride + slot]
+cdef inline void record(const Block* b, Py_ssize_t start, const double* buffer,
+                        double[:, :, ::1] track) noexcept nogil:
+    """Copy the first rows of a buffer to this step of each live rollout's track."""
+    cdef Py_ssize_t t = b.world.step, stride = b.stride, width = track.shape[2], slot, i
+    cdef double* out
+    for slot in range(b.world.count if width else 0):
+        if t < b.length[slot]:
+            out = &track[start + <Py_ssize_t>b.identity[slot], t, 0]
+            for i in range(0, width, 8):  # the processor cannot foresee so many streams
+                __builtin_prefetch(out + 2 * width + 8 + i, 1)
+            for i in range(width):
+                out[i] = buffer[i * stride + slot]
 
 
 cdef double now() noexcept nogil:

@@ -5,10 +5,11 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport dgemm, dgemv
-from scipy.linalg.cython_lapack cimport dgeqrf, dtrtri
+from scipy.linalg.cython_lapack cimport dgeqrt, dtrtri
 
 from lanes cimport dot, take_moments
 
@@ -18,7 +19,8 @@ import numpy as np
 # BLAS threads spin long after their work is done, and would slow the next simulation by half.
 # Pieces of these sizes are too small to wake them.
 cdef enum:
-    QR_ENTRIES = 8000
+    QR_ENTRIES = 32_000
+    QR_PANEL = 8
     TILE = 128
 
 
@@ -26,13 +28,14 @@ def all_finite(array):
     """Small calls check several arrays, and NumPy takes five times as long over each."""
     cdef Py_buffer view
     PyObject_GetBuffer(np.ascontiguousarray(array, float), &view, PyBUF_SIMPLE)
-    cdef const double* x = <double*>view.buf
+    cdef const uint64_t* bits = <uint64_t*>view.buf
+    cdef uint64_t carried = 0
     cdef Py_ssize_t i
-    cdef bint finite = True
     for i in range(view.len // <Py_ssize_t>sizeof(double)):
-        finite &= x[i] * 0 == 0
+        # Only an exponent of all ones carries into the sign. Unlike a comparison, this vectorises.
+        carried |= (bits[i] & 0x7FF0000000000000ULL) + 0x0010000000000000ULL
     PyBuffer_Release(&view)
-    return finite
+    return not carried >> 63
 
 
 def moments(double[:, ::1] columns):
@@ -47,11 +50,11 @@ def moments(double[:, ::1] columns):
 
 def triangulate(const double[:, ::1] columns):
     """The transpose of R in columnsᵀ = QR, shape (d + 1, k) with k = min(n, d + 1)."""
-    cdef int width = columns.shape[0], n = columns.shape[1], room = 32 * width, info, i
+    cdef int width = columns.shape[0], n = columns.shape[1], panel, info, i
     cdef int height = min(n, QR_ENTRIES // width) if 3 * width * width <= QR_ENTRIES else n
     cdef int k = 0, done = 0, fresh, used
     cdef vector[double] a = vector[double](<size_t>height * width)
-    cdef vector[double] tau = vector[double](width), work = vector[double](room)
+    cdef vector[double] t = vector[double](4 * QR_PANEL * width), work = t
     factor = np.zeros((width, min(n, width)))
     cdef double[:, ::1] out = factor
     with nogil:
@@ -61,8 +64,9 @@ def triangulate(const double[:, ::1] columns):
                 memcpy(&a[<size_t>i * height], &out[i, 0], k * sizeof(double))
                 memcpy(&a[<size_t>i * height + k], &columns[i, done], fresh * sizeof(double))
             used, done = k + fresh, done + fresh
-            dgeqrf(&used, &width, a.data(), &height, tau.data(), work.data(), &room, &info)
             k = min(used, width)
+            panel = min(k, QR_PANEL if width < 128 else 4 * QR_PANEL)
+            dgeqrt(&used, &width, &panel, a.data(), &height, t.data(), &panel, work.data(), &info)
             for i in range(width):
                 memcpy(&out[i, 0], &a[<size_t>i * height], min(i + 1, k) * sizeof(double))
     return factor

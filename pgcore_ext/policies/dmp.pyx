@@ -56,12 +56,13 @@ cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
     draw_standard_noise(agent, c.dof)
     if agent.shared:  # a copy of the loops without that test in them
-        move(c[0], &c.numbers[0], agent[0])
+        move(c[0], &c.numbers[0], agent[0], True)
     else:
-        move(c[0], &c.numbers[0], agent[0])
+        move(c[0], &c.numbers[0], agent[0], False)
 
 
-cdef inline void move(Constants c, const double* numbers, pg_agent agent) noexcept nogil:
+cdef inline void move(Constants c, const double* numbers, pg_agent agent,
+                      bint shared) noexcept nogil:
     """The structs are copies, so that the compiler need not read them again after each store."""
     cdef const double* features = numbers + 2 * c.dof + agent.step * c.basis
     cdef Py_ssize_t v, j
@@ -76,7 +77,7 @@ cdef inline void move(Constants c, const double* numbers, pg_agent agent) noexce
         noise, action = row(agent.noise, agent.stride, j), row(agent.action, agent.stride, j)
         goal = numbers[c.dof + j]
         for v in range(vectors(agent.count)):
-            if v == 0 or not agent.shared:
+            if v == 0 or not shared:
                 theta = parameters_of(&agent, v)
                 sigma = sigma_of(Spread(c.learned_sigma, numbers), theta, j)
                 forcing = weighted_sum(features, theta, j * c.basis, c.basis)

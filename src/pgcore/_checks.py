@@ -113,10 +113,11 @@ def vector(name: str, value: ArrayLike, longest: int) -> Array:
 
 
 def last_axis(name: str, value: ArrayLike, size: int) -> Array:
+    """A single number will do for a size of 1."""
     array = finite_array(name, value)
-    if array.shape[-1:] != (size,):
+    if (array.shape[-1:] or (1,)) != (size,):
         raise ValueError(f"{name} must have shape (..., {size}), got {array.shape}.")
-    return array
+    return array if array.ndim else array[None]
 
 
 def steps(name: str, seconds: Any, dt: float) -> int:

@@ -1,16 +1,12 @@
-"""Set up the network kernel, and run a policy's kernel outside a simulation."""
+"""Set up the network kernel."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from . import _checks as check
 from ._checks import Array
 from ._constants import pack
-from ._kernels.replay import Replay
 from ._kernels.tables import PolicyTable
 
 if TYPE_CHECKING:
@@ -46,24 +42,3 @@ def network_table(
     return PolicyTable(
         "policies.network", constants, parameters, inputs, width, traces, 0, SCRATCH * activations
     )
-
-
-def run_policy(
-    table: PolicyTable,
-    theta: Array,
-    inputs: Array,
-    outputs: int,
-    key: int | None,
-    steps: int = 1,
-    rollout: int = 0,
-) -> tuple[Array, Array]:
-    """The actions and noise, both (rows, outputs), for `inputs` in episodes of `steps` rows.
-
-    A discrete action is in the first column. Without a key, there is no noise.
-    """
-    check.fits("The results for these states", 16 * len(inputs) * outputs)
-    spans = np.full((3, len(inputs) // steps), steps)
-    spans[:2] = np.arange(0, len(inputs), steps)
-    actions, noise = np.empty((len(inputs), outputs)), np.empty((len(inputs), outputs))
-    Replay(table.capsule, theta).act(inputs, spans, key, rollout, actions, noise)
-    return actions, noise

@@ -5,7 +5,6 @@ makes those threads fight for the cores, which can slow an estimate tenfold.
 """
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import blas, lapack
 
 from . import _checks as check
@@ -22,18 +21,21 @@ def product(a: Array, b: Array) -> Array:
     return np.asarray(blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b))
 
 
-def gram(rows: Array) -> Array:
-    """rows @ rows.T"""
-    upper = blas.dsyrk(1.0, rows.T, trans=1)
-    return np.asarray(upper + np.triu(upper, 1).T)
-
-
-def pseudo_inverse(matrix: Array) -> tuple[Array, int]:
-    """And the rank. An ordinary inverse is much quicker, so that is tried first."""
+def solve(matrix: Array, right: Array) -> tuple[Array, int]:
+    """`least_norm` for a Fisher matrix. An ordinary solution is quicker, so that is tried first."""
     if not check.all_finite(matrix):
         raise DivergenceError("the scores are too large to square.")
     factors, pivots, singular = lapack.dgetrf(matrix)
     if not singular and lapack.dgecon(factors, abs(matrix).sum(axis=0).max())[0] > 100 * TOLERANCE:
-        return lapack.dgetri(factors, pivots)[0], len(matrix)
-    inverse, rank = scipy.linalg.pinv(matrix, rtol=TOLERANCE, return_rank=True)
-    return np.asarray(inverse), int(rank)
+        return lapack.dgetrs(factors, pivots, right)[0], len(matrix)
+    return least_norm(matrix, right, TOLERANCE)
+
+
+def least_norm(matrix: Array, right: Array, tolerance: float) -> tuple[Array, int]:
+    """The least-squares solution of least norm, and the rank. Pivoted QR is quicker than an SVD."""
+    height, width = matrix.shape
+    padded = np.zeros((max(height, width), *right.shape[1:]))
+    padded[:height] = right
+    pivots, room = np.zeros(width, np.int32), 40 * (len(padded) + right[0].size + 1)
+    _, solution, _, rank, _ = lapack.dgelsy(matrix, padded, pivots, tolerance, room)
+    return solution[:width], int(rank)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _checks as check
 from . import _threads
-from ._checks import Array
+from ._checks import Array, Indices
 from ._kernels.rollout import Simulation
 from ._seeds import Keys
 
 if TYPE_CHECKING:
     from .learner import Learner
-    from .rollouts import Rollouts
     from .task import Task
 
-# Below this product of steps and numbers per step, waking a thread costs more than it saves.
-MIN_THREADED_WORK = 400_000
+GROUP = 48  # rollouts that step together and share a baseline, as in the kernel
+WIDEST_GROUP = 4 * GROUP  # where episodes end early
 
 
 class DivergenceError(FloatingPointError):
@@ -51,6 +52,35 @@ class Sampling(NamedTuple):
     spread: float = 0.0  # with this standard deviation
 
 
+class Tracks(NamedTuple):
+    """Where the loop records trajectories. The first four are indexed [rollout][step]."""
+
+    rewards: Array
+    states: Array
+    actions: Array
+    noise: Array
+    final_states: Array
+    lengths: Indices
+    terminated: NDArray[np.bool_]
+
+    @staticmethod
+    def check_size(task: Task, n: int, states: int, actions: int) -> int:
+        """Returns how many numbers they take."""
+        size = n * task.horizon * (1 + states + actions + task.policy.outputs)
+        check.fits(f"The trajectories of {n:,} rollouts", 8 * size)
+        return size
+
+    @classmethod
+    def allocate(
+        cls, new: Callable[..., Any], task: Task, n: int, states: int, actions: int
+    ) -> Tracks:
+        """For the first `states` numbers of each state, and likewise of each action."""
+        cls.check_size(task, n, states, actions)
+        steps = [new((n, task.horizon, width)) for width in (states, actions, task.policy.outputs)]
+        ends = new((n, states)), new(n, np.int64), new(n, np.bool_)
+        return cls(new((n, task.horizon)), *steps, *ends)  # type: ignore[call-arg]
+
+
 def simulate(
     task: Task,
     sampling: Sampling,
@@ -58,7 +88,7 @@ def simulate(
     keys: Keys,
     rollouts: range,
     workers: int,
-    record: Rollouts | None = None,
+    tracks: Tracks | None = None,
 ) -> Simulation:
     """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
     m, d = thetas.shape
@@ -67,16 +97,13 @@ def simulate(
         environment.capsule, policy.capsule, task.horizon, task.discount,
         thetas, keys, rollouts.start, len(rollouts), sampling,
     )  # fmt: skip
-    if record is not None:
-        simulation.record(
-            record.states, record.actions, record.noise, record.rewards,
-            record.final_states, record.lengths, record.terminated.view(np.uint8),
-        )  # fmt: skip
+    if tracks is not None:
+        simulation.record(tracks)
 
     check.fits("Simulating this policy over this horizon", simulation.workspace)
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
-    threads = min(workers, simulation.blocks, room) if work >= MIN_THREADED_WORK else 1
+    threads = min(workers, simulation.blocks, room, work // _threads.MIN_THREADED_WORK or 1)
     with task.environment.exclusive():
         threads = 1 if task.environment.capacity else threads
         failures = _threads.share(simulation.work, simulation.cancel, threads)

@@ -1,13 +1,17 @@
 """Share work between the calling thread and some helpers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from . import _checks as check
 
+Job = TypeVar("Job")
 T = TypeVar("T")
+
+# Below this product of steps and numbers per step, waking a thread costs more than it saves.
+MIN_THREADED_WORK = 200_000
 
 _pool: ThreadPoolExecutor
 
@@ -48,3 +52,31 @@ def share(work: Callable[[bool], T], cancel: Callable[[], None], threads: int) -
         return [work(True), *(helper.result() for helper in helpers if not helper.cancel())]
     finally:
         cancel()
+
+
+def in_threads(
+    function: Callable[[Job], T],
+    jobs: Sequence[Job],
+    threads: int,
+    stop: Callable[[], None] = lambda: None,
+) -> list[T]:
+    """`function` of each job. After a failure no other starts, and `stop` tells those under way."""
+    if threads == 1 or len(jobs) <= 1:
+        return [function(job) for job in jobs]
+    waiting, results = list(enumerate(jobs)), {}
+    queue = iter(waiting)
+
+    def cancel() -> None:
+        waiting.clear()
+        stop()
+
+    def work(is_caller: bool) -> None:
+        try:
+            for i, job in queue:
+                results[i] = function(job)
+        except BaseException:
+            cancel()
+            raise
+
+    share(work, cancel, min(threads, len(jobs)))
+    return [results[i] for i in range(len(jobs))]

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._checks import Array
-from ._kernels.replay import draw
-from ._layers import run_policy
+from ._kernels.acting import act, draw
 from ._store import Store
 from .policies import Policy
 from .policies.dmp import DMP
@@ -43,9 +42,7 @@ class Request:
         if not isinstance(policy, Network):
             if step == 0:
                 clock, key = np.empty((len(self.noise), 0)), self._key if self.explore else None
-                self._planned, _ = run_policy(
-                    self._table, self.theta, clock, policy.outputs, key, len(clock), self.index
-                )
+                self._planned = act(self._table, self.theta, clock, key, len(clock), self.index)[0]
             action = self._planned[step]
         elif seen is None:
             raise ValueError(f"state must be given, since {type(policy).__name__} reads it.")

@@ -14,7 +14,7 @@ from ._compute import Compute
 from ._progress import progress_bar
 from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
-from ._threads import share
+from ._threads import in_threads
 from .estimators import Estimator
 from .learner import Learner, advance, choose_method
 from .learning import budget
@@ -113,26 +113,15 @@ def _on_threads(
 ) -> list[list[Result]]:
     """With a thread for each job, one job's Python runs while another's kernel does."""
     outer = 1 if task.environment.capacity else min(threads, len(jobs))
-    results: list[list[Result]] = [[] for _ in jobs]
-    queue, stopped = iter(range(len(jobs))), threading.Event()
+    stopped, inner = threading.Event(), Compute(threads // outer)
 
     def going_on(episodes: int) -> bool:
         report(episodes, None)
         return not stopped.is_set()
 
-    def work(is_caller: bool) -> None:
-        try:
-            for i in queue:
-                if not stopped.is_set():
-                    results[i] = _run(task, jobs[i], Compute(threads // outer), going_on)
-        except BaseException:
-            stopped.set()
-            raise
-
     total = sum(job.updates * len(job.keys) * job.method.rollouts(task) for job in jobs)
     with progress_bar(total, progress) as report:
-        share(work, stopped.set, outer)
-    return results
+        return in_threads(lambda job: _run(task, job, inner, going_on), jobs, outer, stopped.set)
 
 
 def _run(

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._checks import Array
+from ._kernels.acting import act
 from ._kernels.tables import PolicyTable
-from ._layers import network_table, run_policy
+from ._layers import network_table
 
 __all__ = ["Fourier", "OneHot", "Polynomial", "RadialBasis", "Raw", "Scaled"]
 
@@ -47,7 +48,8 @@ class Features(ABC):
         """(..., K), for `states` of shape (..., inputs)."""
         states = np.atleast_1d(check.finite_array("states", states))
         size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
-        features, _ = run_policy(self.table(rows.shape[1]), np.empty(0), rows, size, None)
+        check.fits("The features of these states", 8 * len(rows) * size)
+        features = act(self.table(rows.shape[1]), np.empty(0), rows)
         if not check.all_finite(features):
             raise ValueError(f"states must lie in the domain of {self!r}.")
         return features.reshape(*states.shape[:-1], size)

@@ -220,7 +220,7 @@ def advance(learners: Sequence[Learner], compute: Compute) -> None:
         try:
             estimates = learner._method.simulate([x._position() for x in learners], compute)
         except DivergenceError as error:
-            learner = learners[error._row]
+            learner = learners[error._row] if learners[1:] else learner
             raise
         with np.errstate(over="ignore", invalid="ignore"):  # a method reports these as errors
             for learner, estimate in zip(learners, estimates, strict=True):

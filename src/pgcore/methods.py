@@ -10,7 +10,7 @@ import numpy as np
 from . import _checks as check
 from ._checks import Array
 from ._compute import Compute
-from ._kernels.replay import draw
+from ._kernels.acting import draw
 from ._simulation import DivergenceError
 from .asking import Report, store_of
 from .estimators import Estimate, Estimator
@@ -92,11 +92,7 @@ class SelfContained(Method):
         raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be told.")
 
     def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
-        try:
-            return [self.run(at, compute) for at in positions]
-        except DivergenceError as error:
-            error._row = 0  # such a method runs one learner at a time
-            raise
+        return [self.run(at, compute) for at in positions]
 
     def move(
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int

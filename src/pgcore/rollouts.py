@@ -36,27 +36,6 @@ class Rollouts:
     terminated: NDArray[np.bool_]
     """Whether the environment ended the episode, rather than the horizon alone, (n,)."""
 
-    @staticmethod
-    def numbers_per_step(task: Task) -> int:
-        return 1 + task.environment.states + task.environment.actions + task.policy.outputs
-
-    @classmethod
-    def zeros(cls, task: Task, n: int) -> Rollouts:
-        steps, environment = (n, task.horizon), task.environment
-        per_step = cls.numbers_per_step(task)
-        check.fits(f"The trajectories of {n:,} rollouts", 8 * n * task.horizon * per_step)
-        return cls(
-            task,
-            returns=np.zeros(n),
-            rewards=np.zeros(steps),
-            states=np.zeros((*steps, environment.states)),
-            actions=np.zeros((*steps, environment.actions)),
-            noise=np.zeros((*steps, task.policy.outputs)),
-            final_states=np.zeros((n, environment.states)),
-            lengths=np.zeros(n, dtype=np.int64),
-            terminated=np.zeros(n, dtype=np.bool_),
-        )
-
     @property
     def observations(self) -> Array:
         """The part of `states` that a policy sees, (n, T, observed)."""
@@ -65,7 +44,7 @@ class Rollouts:
     @cached_property
     def features(self) -> Array:
         """Φ(x_t), (n, T, K). Read-only where all episodes share it."""
-        policy, shared = self.task.policy.as_network(self.task.environment, self.task.horizon)
+        policy, shared = self.task._network
         if shared is not None:
             return np.broadcast_to(shared, (len(self), *shared.shape))
         check.fits("These features", 8 * self.rewards.size * policy.n_features)

@@ -1,5 +1,6 @@
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,14 @@ from numpy.typing import ArrayLike
 from . import _checks as check
 from ._checks import Array
 from ._kernels.tables import EnvironmentTable, PolicyTable
-from ._seeds import Keys, Seed, one_key
-from ._simulation import DivergenceError, Sampling, simulate
+from ._seeds import Seed, one_key
+from ._simulation import DivergenceError, Sampling, Tracks, simulate
 from ._threads import count_workers
 from .environments import Environment
 from .environments.gymnasium import Gymnasium
 from .environments.python import Function
 from .policies import LinearGaussian, Policy
+from .policies.network import Network
 from .rollouts import Rollouts
 
 _OWN: Any = None  # the environment's discount if it has one, and else 1
@@ -128,16 +130,19 @@ class Task:
         """
         theta = check.parameters(theta, self.n_parameters)
         n = check.integer("rollouts", rollouts, 1, check.MAX_ROLLOUTS)
-        batch = self._record(theta, one_key(rng), range(n), bool(explore), count_workers(workers))
-        if self.environment.choices is None:
-            return batch
-        return replace(batch, actions=batch.actions[..., 0].astype(np.int64))
+        environment, key, threads = self.environment, one_key(rng), count_workers(workers)
+        new = np.zeros if environment.terminates else np.empty  # else every entry gets written
+        tracks = Tracks.allocate(new, self, n, environment.states, environment.actions)
+        done = simulate(self, Sampling(bool(explore)), theta[None], key, range(n), threads, tracks)
+        if environment.choices is not None:
+            tracks = tracks._replace(actions=tracks.actions[..., 0].astype(np.int64))  # type: ignore[arg-type]
+        return Rollouts(self, done.results[0, 0], *tracks)
 
     def controller(self) -> object:
         """A capsule of a new `pg_controller`, through which C code runs this task's policy."""
         from ._kernels.controller import controller
 
-        network, by_step = self.policy.as_network(self.environment, self.horizon)
+        network, by_step = self._network
         featurizer = network.features.table(network.inputs) if by_step is None else None
         rows = b"" if by_step is None else by_step.tobytes()
         sizes = network.n_features, self.environment.actions, self.horizon
@@ -148,13 +153,10 @@ class Task:
         low, high = self._box
         return np.minimum(np.maximum(theta, low), high)
 
-    def _record(
-        self, theta: Array, key: Keys, rollouts: range, explore: bool, workers: int
-    ) -> Rollouts:
-        batch = Rollouts.zeros(self, len(rollouts))
-        simulation = simulate(self, Sampling(explore), theta[None], key, rollouts, workers, batch)
-        batch.returns[:] = simulation.results[0, 0]
-        return batch
+    @cached_property
+    def _network(self) -> tuple[Network, Array | None]:
+        """A policy with the same score, and its input at each step if that is not the state."""
+        return self.policy.as_network(self.environment, self.horizon)
 
 
 def _box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[Array, Array]:

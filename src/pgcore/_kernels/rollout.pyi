@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Array
-from .._simulation import Sampling
+from .._simulation import Sampling, Tracks
 
 class Simulation:
     results: Array
@@ -21,15 +21,6 @@ class Simulation:
         rollouts: int,
         sampling: Sampling,
     ) -> None: ...
-    def record(
-        self,
-        states_out: Array,
-        actions_out: Array,
-        noise_out: Array,
-        rewards_out: Array,
-        final_states_out: Array,
-        lengths_out: NDArray[np.int64],
-        terminated_out: NDArray[np.uint8],
-    ) -> None: ...
+    def record(self, tracks: Tracks) -> None: ...
     def cancel(self) -> None: ...
     def work(self, watch_signals: bool) -> tuple[int, int, int, int] | None: ...

@@ -6,12 +6,9 @@ from .._checks import Array
 from .._compute import Compute, cut
 from .._kernels.summaries import moments
 from .._seeds import Keys
-from .._simulation import DivergenceError, Sampling, simulate
+from .._simulation import GROUP, WIDEST_GROUP, DivergenceError, Sampling, simulate
 from .._store import Store
 from ..task import Task
-
-GROUP = 48  # rollouts that share a baseline
-WIDEST_GROUP = 192
 
 
 def run_batches(
@@ -36,10 +33,11 @@ def run_batches(
 
 
 def stored(
-    task: Task, thetas: Array, keys: Keys, row: int, rollouts: range, compute: Compute
+    task: Task, thetas: Array, keys: Keys, row: int, rollouts: range, compute: Compute, critic: bool
 ) -> Store:
     try:
-        return Store.simulated(task, thetas[row].copy(), keys[row : row + 1], rollouts, compute)
+        key = keys[row : row + 1]
+        return Store.simulated(task, thetas[row].copy(), key, rollouts, compute, critic)
     except DivergenceError as error:
         error._row = row
         raise
@@ -57,7 +55,7 @@ def _by_groups(
     """For an environment that cannot run a whole group at once: store each group, then score it."""
     parts = []
     for group in cut(rollouts, GROUP):
-        store = stored(task, thetas, keys, row, group, compute)
+        store = stored(task, thetas, keys, row, group, compute, False)
         columns = store.credited(sampling.credit, sampling.baseline)
         parts.append(moments(columns) if sampling.pooled else columns)
     return np.concatenate(parts, axis=0 if sampling.pooled else 1)

@@ -11,12 +11,12 @@ from .. import _checks as check
 from .._checks import Array
 from .._compute import Compute, cut
 from .._seeds import Keys, Seed, one_key
-from .._simulation import DivergenceError, Sampling
+from .._simulation import WIDEST_GROUP, DivergenceError, Sampling
 from .._store import Store
 from .._threads import count_workers
 from ..episodes import Episodes
 from ..task import Task
-from ._batches import WIDEST_GROUP, run_batches, stored
+from ._batches import run_batches, stored
 from .estimate import Estimate
 from .summaries import Average, Regression, Summary
 
@@ -76,9 +76,8 @@ class Estimator(ABC):
         sampling, (m, d) = self.sampling(task), thetas.shape
         if sampling is None:
             assert isinstance(self, ScoreEstimator)
-            stores = (
-                stored(task, thetas, keys, i, range(self.rollouts), compute) for i in range(m)
-            )
+            rollouts, critic = range(self.rollouts), self._has_critic()
+            stores = (stored(task, thetas, keys, i, rollouts, compute, critic) for i in range(m))
             return list(map(self._from_store, stores))
         totals: list[Summary] = []
         paired = sampling.perturbed > 0 and task.environment.stochastic
@@ -126,6 +125,10 @@ class ScoreEstimator(Estimator):
         """
         check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
         return _apply(self._summarize, episodes, workers)
+
+    def _has_critic(self) -> bool:
+        """Whether it reads the states, even if the policy does not."""
+        return False
 
     def _from_store(self, store: Store) -> Estimate:
         return self._summarize(store).estimate()

@@ -7,10 +7,11 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Array, Indices
+from .._kernels.logs import add_optimal_terms
 from .._simulation import Credit
 from .._store import Store
 from ..features import Features, Polynomial
-from .critic import FOLDS, Design, cross_fit
+from .critic import EPISODES_OF, FOLDS, Critic, of_others
 
 
 @dataclass(frozen=True)
@@ -25,63 +26,59 @@ class ValueBaseline:
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
 
-    def weights(self, store: Store, credit: Credit) -> Array:
-        states, (rows, episodes, steps) = store.observed("ValueBaseline"), store.index
-        weights = np.zeros(len(store.rewards))
+    def _weights(self, store: Store, credit: Credit) -> Array:
+        states, ones = store.observed("ValueBaseline"), np.ones(store.n, np.int64)
+        episodes = np.arange(store.n).repeat(store.lengths)
+        steps = np.arange(len(episodes)) - (store.lengths.cumsum() - store.lengths)[episodes]
+        rows, weights = store.starts[episodes] + steps, np.zeros(len(store.rewards))
         if credit == Credit.RETURN:
             first, every = states[store.starts], np.arange(store.n)
-            errors = _errors(lambda i: self.features(first[i]), store.returns, every, 0 * every)
-            weights[rows] = errors[episodes]
+            critic = Critic(self.features, first, 1.0 * ones[:, None], every, ones, store.workers)
+            weights[rows] = _errors(critic, store.returns, every, every, 0 * every)[episodes]
             return weights
-
-        def design(i: Indices) -> Array:
-            features, time = self.features(states[rows[i]]), steps[i, None] / store.lengths[0] - 0.5
-            return np.hstack([features, features * time, features * time**2])
-
+        times, longest = np.zeros((len(weights), 3)), store.lengths[0]
+        times[rows] = np.vander(np.arange(longest) / longest - 0.5, 3).take(steps, axis=0)
+        critic = Critic(self.features, states, times, store.starts, store.lengths, store.workers)
         to_go = store.to_go(store.rewards, store.discount)[rows]
-        weights[rows] = store.discounts[steps] * _errors(design, to_go, episodes, steps)
+        errors = _errors(critic, to_go, rows, episodes, steps)
+        weights[rows] = (store.discount ** np.arange(longest))[steps] * errors
         return weights
 
 
-def _errors(design: Design, targets: Array, episodes: Indices, steps: Indices) -> Array:
+@np.errstate(invalid="ignore", over="ignore")  # the critic reports these as errors
+def _errors(
+    critic: Critic, targets: Array, rows: Indices, episodes: Indices, steps: Indices
+) -> Array:
     """The targets, minus the other folds' mean at that step, minus their fit of what remains."""
-    cells, size = steps * FOLDS + episodes % FOLDS, (steps.max() + 1) * FOLDS
+    longest = steps.max() + 1
+    cells, origins = episodes % FOLDS * longest + steps, targets[:longest]
     # Measured from the first episode, the longest, equal returns leave exactly zero.
-    origins = targets[: size // FOLDS]
+    targets = targets - origins[steps]
     sums, counts = (
-        np.bincount(cells, x, size).reshape(-1, FOLDS) @ (1 - np.eye(FOLDS))
-        for x in (targets - origins[steps], None)
+        of_others(np.bincount(cells, x, FOLDS * longest).reshape(FOLDS, -1))
+        for x in (targets, None)
     )
-    means = np.where(counts > 0, origins[:, None] + sums / np.maximum(counts, 1), 0.0)
-    values = cross_fit(design, lambda i: targets[i, None] - means[steps[i]], episodes)
-    return np.asarray(targets - means.ravel()[cells] - values)
+    means = np.where(counts > 0, sums / np.maximum(counts, 1), -origins)
+    centred, rights = np.zeros(len(critic.phi.noise)), []
+    for own, mean in zip(EPISODES_OF, means, strict=True):
+        centred[rows] = targets - mean[steps]
+        rights.append(np.delete(critic.sums(centred), own, axis=1).sum(axis=1))
+    values = critic.values(critic.fit(np.array(rights)))
+    return np.asarray(targets - means.ravel()[cells] - values[rows])
 
 
 Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None
 
 
-@np.errstate(invalid="ignore", over="ignore")  # the summary reports these as errors
 def optimal_columns(store: Store, credit: Credit) -> Array:
     """Each episode's term, with the baseline E[ψ² G] / E[ψ²] for each parameter (and step)."""
-    if credit == Credit.RETURN:
-        columns = store.credited(Credit.UNIT, False)
-        columns[:-1] = _weighted(columns[:-1], store.returns)
-        return columns
-    check.fits("The scores of these episodes", 8 * store.d * store.n)
+    check.fits("The scores of these episodes", 16 * store.d * store.n)
     columns = np.vstack([np.zeros((store.d, store.n)), store.returns])
+    if credit == Credit.RETURN:
+        scores = store.credited(Credit.UNIT, False)[:-1, None]
+        add_optimal_terms(scores, store.returns[None], columns)
+        return columns
     to_go = store.weights(credit, baseline=False)
-    for scores, rows in store.each_scores():
-        columns[:-1, : rows.shape[1]] += _weighted(scores, to_go[rows]).sum(axis=1)
+    for scores, rows in store.scores.each_stretch():
+        add_optimal_terms(scores, to_go[rows], columns)
     return columns
-
-
-def _weighted(scores: Array, returns: Array) -> Array:
-    """ψ (G − b), for episodes along the last axis."""
-    squares = scores**2
-    total = squares.sum(axis=-1, keepdims=True)
-    others, products = total - squares, squares * returns
-    # Where the others have no score to speak of, the difference is only rounding error.
-    others[others <= 1e-12 * total] = np.inf
-    return np.asarray(
-        scores * (returns - (products.sum(axis=-1, keepdims=True) - products) / others)
-    )

@@ -1,64 +1,77 @@
 """Linear value functions, fitted so that no episode judges itself."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from functools import lru_cache
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import lapack
 
 from .. import _checks as check
 from .._checks import Array, Indices
-from .._linalg import product
+from .._scores import Scores
 from .._simulation import DivergenceError
-from .._store import PIECE
-
-Design: TypeAlias = Callable[[Indices], Array]
+from ..features import Features
+from ..policies import LinearGaussian
 
 FOLDS = 8
+EPISODES_OF = [slice(fold, None, FOLDS) for fold in range(FOLDS)]
 RIDGE = 1e-6  # of each feature's own sum of squares
 
 
-def cross_fit(
-    design: Design,
-    targets: Design,
-    episodes: Indices,
-    *,
-    fitted: int | None = None,
-    bootstrap: Design | None = None,
-) -> Array:
-    """Predict each sample from a fit to the episodes outside its fold.
+class Critic:
+    """V = v · φ, with φ = `factors` ⊗ `features`(state) at each row.
 
-    `design(i)` gives the features Φ of some samples, and `episodes` the episode of each. The first
-    `fitted` samples have `targets(i)`, with a column for each fold's fit. The weights solve
-    Φᵀ(Φ − Φ')v = Φᵀ targets, where Φ' is `bootstrap(i)` or zero.
+    That φ is the score of a linear Gaussian policy whose noise is the factors, so the policy's
+    kernels make all the sums. Episode i is in fold i mod 8.
     """
-    size, fitted = design(np.arange(1)).shape[1], len(episodes) if fitted is None else fitted
-    check.fits("A critic with this many features", 8 * (FOLDS + 4) * size**2)
-    folds = [np.flatnonzero(episodes % FOLDS == fold) for fold in range(FOLDS)]
-    pieces = [np.array_split(fold, 1 + len(fold) * size // PIECE) for fold in folds]
-    systems, squares = np.zeros((FOLDS, size, size + FOLDS)), np.zeros((FOLDS, size))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for fold, samples in enumerate(pieces):
-            for i in filter(len, (piece[piece < fitted] for piece in samples)):
-                features = design(i)
-                regressors = features if bootstrap is None else features - bootstrap(i)
-                systems[fold] += product(features.T, np.column_stack([regressors, targets(i)]))
-                squares[fold] += np.einsum("ik,ik->k", features, features)
-    if not check.all_finite(systems):
-        raise DivergenceError("the critic's features or returns are too large to square.")
 
-    values = np.zeros(len(episodes))
-    for fold, samples in enumerate(pieces):
-        if len(folds[fold]):
-            others = np.arange(FOLDS) != fold
-            system = systems[others].sum(axis=0)
-            weights = _solve(system[:, :size], system[:, size + fold], squares[others].sum(axis=0))
-            for i in samples:
-                values[i] = np.einsum("ik,k->i", design(i), weights)
-    return values
+    def __init__(
+        self,
+        features: Features,
+        states: Array,
+        factors: Array,
+        starts: Indices,
+        lengths: Indices,
+        workers: int,
+    ) -> None:
+        policy = _linear(features, states.shape[1], factors.shape[1])
+        check.fits("A critic with this many features", 8 * 3 * FOLDS * policy.n_parameters**2)
+        spans = np.array([starts, starts, lengths])
+        self.phi = Scores(policy, np.zeros(policy.n_parameters), states, factors, spans, workers)
+
+    def sums(self, weights: Array) -> Array:
+        """Σ_t w_t φ_t for each episode, (K, n)."""
+        check.fits("The critic's sums for these episodes", 16 * self.phi.d * self.phi.n)
+        return np.hstack(list(self.phi.each_terms(weights, np.zeros(self.phi.n))))[:-1]
+
+    def fit(self, rights: Array, bootstraps: Array | float = 0.0) -> Array:
+        """For each fold, the v that solves Σ (φφᵀ − bootstrap) v = right over the other folds.
+
+        `rights` is (folds, K), and `bootstraps` (folds, K, K) has each fold's own sum.
+        """
+        own = np.array([self.phi.fisher(episodes) for episodes in EPISODES_OF])
+        squares, systems = of_others(own.diagonal(0, 1, 2)), of_others(own - bootstraps)
+        if not (check.all_finite(systems) and check.all_finite(rights)):
+            for start, _, length in self.phi.spans.T:  # this names a state outside their domain
+                self.phi.policy.features(self.phi.inputs[start : start + length])
+            raise DivergenceError("the critic's features or returns are too large to square.")
+        scales = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+        systems = scales[:, :, None] * systems * scales[:, None] + RIDGE * np.eye(self.phi.d)
+        solutions = [lapack.dgesv(a, b)[2] for a, b in zip(systems, scales * rights, strict=True)]
+        return np.asarray(scales * solutions)
+
+    def values(self, fits: Array) -> Array:
+        """V at each row, from its own fold's v."""
+        out = np.zeros(len(self.phi.noise))
+        for episodes, fit in zip(EPISODES_OF[: self.phi.n], fits, strict=False):
+            self.phi.slopes(fit, episodes, out)
+        return out
 
 
-def _solve(matrix: Array, right: Array, squares: Array) -> Array:
-    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
-    scaled = scale[:, None] * matrix * scale + RIDGE * np.eye(len(scale))
-    return np.asarray(scale * scipy.linalg.lu_solve(scipy.linalg.lu_factor(scaled), scale * right))
+def of_others(by_fold: Array) -> Array:
+    """For each fold, the sum over the others. Subtracting from a total would lose precision."""
+    return np.asarray(np.einsum("fg,g...->f...", 1 - np.eye(FOLDS), by_fold))
+
+
+@lru_cache(maxsize=16)
+def _linear(features: Features, inputs: int, factors: int) -> LinearGaussian:
+    return LinearGaussian(inputs, factors, 1.0, features=features)

@@ -4,7 +4,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _checks as check
-from .._linalg import product, pseudo_inverse
+from .._linalg import product, solve
 from .._simulation import Credit, Sampling
 from .._store import Store
 from ..features import Features
@@ -40,6 +40,9 @@ class EpisodicNAC(ScoreEstimator):
         task.policy.check_score()
         return Sampling(True, Credit.UNIT) if self.baseline == "constant" else None
 
+    def _has_critic(self) -> bool:
+        return isinstance(self.baseline, Features)
+
     def _from_store(self, store: Store) -> Estimate:
         if isinstance(self.baseline, Features):
             return _with_start_features(store, self.baseline)
@@ -58,7 +61,7 @@ def _with_start_features(store: Store, features: Features) -> Estimate:
     start = features(store.observed("A baseline of start features")[store.starts]).T
     fit = Regression.of(np.ascontiguousarray(np.vstack([columns[:-1], start, columns[-1]])))
     start_rank = Regression.of(np.ascontiguousarray(np.vstack([start, columns[-1]]))).rank
-    gradient, error = fit.weights[:d], np.sqrt(fit.variance[:d])
+    gradient, error = fit.weights[:d], np.sqrt(fit.variance()[:d])
     norm = float(np.std(gradient @ columns[:-1], ddof=1))
     return Estimate(gradient, error, store.n, float(fit.mean[-1]), fit.rank - start_rank, norm)
 
@@ -69,20 +72,22 @@ def _with_time_variant_baseline(store: Store) -> Estimate:
     n, d = store.n, store.d
     check.fits("The scores of these episodes", 8 * d * (n + 4 * d))
     fisher, later = np.zeros((d, d)), np.zeros((d, n))
-    for scores, rows in store.each_scores():
-        to_go = scores.cumsum(axis=1) + later[:, None, : rows.shape[1]]
-        later[:, : rows.shape[1]] = to_go[:, -1]
+    for scores, rows in store.scores.each_stretch():
+        to_go, tail = np.empty_like(scores), later[:, : rows.shape[1]]
+        for t in reversed(range(len(rows))):  # several times quicker than cumsum on this axis
+            tail = np.add(tail, scores[:, t], out=to_go[:, t])
+        later[:, : rows.shape[1]] = tail
         fisher += product(scores.reshape(d, -1), to_go.reshape(d, -1).T)
         fisher -= product(scores.sum(axis=2), to_go.sum(axis=2).T) / n
-    inverse, rank = pseudo_inverse(fisher / (n - 1))
+    fisher /= n - 1
     weights = store.weights(Credit.REWARD_TO_GO, True)
     plain = Average.of_pieces(store.each_columns(weights)).estimate()
-    gradient = inverse @ plain.gradient
-    slopes = store.slopes(gradient)
+    gradient, rank = solve(fisher, plain.gradient)
+    slopes = store.scores.slopes(gradient)
     return Estimate(
         gradient,
         lambda: sandwich(
-            store, inverse, weights - store.weights(Credit.REWARD_TO_GO, True, slopes), rank
+            store, fisher, weights - store.weights(Credit.REWARD_TO_GO, True, slopes), rank
         ),
         n,
         plain.mean_return,

@@ -3,12 +3,13 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from .. import _checks as check
-from .._checks import Array, Indices
+from .._checks import Array
+from .._linalg import product
 from .._store import Store
 from ..features import Features, Polynomial
 from ..task import Task
 from .base import ScoreEstimator
-from .critic import FOLDS, cross_fit
+from .critic import EPISODES_OF, FOLDS, Critic, of_others
 from .summaries import Average
 
 
@@ -28,46 +29,43 @@ class GeneralizedAdvantage(ScoreEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check.fraction("decay", self.decay)
         check.instance("features", self.features, Features, "one of pgcore.features")
-        if check.fraction("discount", self.discount) == 1:
+        for name in "decay", "discount":
+            vars(self)[name] = check.fraction(name, getattr(self, name))
+        if self.discount == 1:
             raise ValueError("discount must be below 1, or an endless task would have no value.")
 
     def sampling(self, task: Task) -> None:
         task.policy.check_score()
 
+    def _has_critic(self) -> bool:
+        return True
+
     def _summarize(self, store: Store) -> Average:
         return Average.of_pieces(store.each_columns(self._advantages(store)))
 
+    @np.errstate(invalid="ignore", over="ignore")  # the critic reports these as errors
     def _advantages(self, store: Store) -> Array:
-        gamma, (rows, episodes, steps) = min(float(self.discount), store.discount), store.index
-        states = store.observed("GeneralizedAdvantage")[rows]
+        states, gamma = store.observed("GeneralizedAdvantage"), min(self.discount, store.discount)
         if store.final_states is None or store.terminated is None:
             raise ValueError(
                 "GeneralizedAdvantage needs the episodes' final_states and terminated."
             )
-        states = np.vstack([states, store.final_states])
-        beyond = self.features(store.final_states) * ~store.terminated[:, None]
-
-        def bootstrap(i: Indices) -> Array:
-            remaining = store.lengths[episodes[i]] - steps[i]
-            return np.asarray(gamma ** remaining[:, None] * beyond[episodes[i]])
-
-        rewards = np.zeros(len(store.rewards))
-        rewards[rows] = store.rewards[rows]
+        rewards, last = store.rewards, store.starts + store.lengths - 1
         # If all episodes end alike, an offset says nothing about the actions and only burdens V.
-        if store.lengths[0] == store.lengths[-1] and len(set(store.terminated)) == 1:
-            rewards -= store.rewards[rows].mean()
-        to_go = store.to_go(rewards, gamma)[rows]
-        values = cross_fit(
-            lambda i: self.features(states[i]),
-            lambda i: to_go[i, None].repeat(FOLDS, axis=1),
-            np.concatenate([episodes, np.arange(store.n)]),
-            fitted=len(rows),
-            bootstrap=bootstrap,
+        if store.lengths[0] == store.lengths[-1] and len(set(store.terminated.tolist())) == 1:
+            rewards = rewards - store.to_go(rewards, 1.0)[store.starts].mean() / store.lengths[0]
+
+        # V(s_t) is fitted to the reward to go, plus the discounted V of where the episode was cut.
+        ones, at_end = np.ones((len(rewards), 1)), np.zeros(len(rewards))
+        critic = Critic(self.features, states, ones, store.starts, store.lengths, store.workers)
+        beyond, at_end[last] = self.features(store.final_states) * ~store.terminated[:, None], gamma
+        earned, reach = (critic.sums(store.to_go(x, gamma)) for x in (rewards, at_end))
+        fits = critic.fit(
+            of_others(np.array([earned[:, own].sum(axis=1) for own in EPISODES_OF])),
+            np.array([product(reach[:, own], beyond[own]) for own in EPISODES_OF]),
         )
-        following = values[1 : len(rows) + 1].copy()
-        following[store.lengths.cumsum() - 1] = values[len(rows) :] * ~store.terminated
-        errors = np.zeros(len(store.rewards))
-        errors[rows] = rewards[rows] + gamma * following - values[: len(rows)]
-        return store.to_go(errors, gamma * float(self.decay))
+        values = critic.values(fits)
+        following = np.append(values[1:], 0.0)
+        following[last] = (beyond * fits[np.arange(store.n) % FOLDS]).sum(axis=1)
+        return store.to_go(rewards + gamma * following - values, gamma * self.decay)

@@ -32,16 +32,19 @@ class _LikelihoodRatio(ScoreEstimator):
             return Sampling(True, self.credit, self.baseline is not None, pooled=True)
         return None
 
+    def _has_critic(self) -> bool:
+        return isinstance(self.baseline, ValueBaseline)
+
     def _summarize(self, store: Store) -> Average:
         if self.baseline == "optimal":
             return Average.of(optimal_columns(store, self.credit))
-        if store.policy.plain_precisions is not None and self.baseline in ("mean", None):
-            return Average.of(store.credited(self.credit, self.baseline is not None))
-        return Average.of_pieces(store.each_columns(self._weights(store)))
+        if isinstance(self.baseline, ValueBaseline):
+            return Average.of_pieces(store.each_columns(self._weights(store)))
+        return Average.of_pieces(store.each_credited(self.credit, self.baseline is not None))
 
     def _weights(self, store: Store) -> Array:
         if isinstance(self.baseline, ValueBaseline):
-            return self.baseline.weights(store, self.credit)
+            return self.baseline._weights(store, self.credit)
         return store.weights(self.credit, self.baseline is not None)
 
 

@@ -6,7 +6,7 @@ import scipy.linalg
 
 from .. import _checks as check
 from .._checks import Array
-from .._linalg import gram, product, pseudo_inverse
+from .._linalg import product, solve
 from .._store import Store
 from ..task import Task
 from .base import ScoreEstimator
@@ -47,6 +47,9 @@ class NaturalGradient(ScoreEstimator):
     def sampling(self, task: Task) -> None:
         task.policy.check_score()
 
+    def _has_critic(self) -> bool:
+        return isinstance(self.baseline, ValueBaseline)
+
     def _from_store(self, store: Store) -> Estimate:
         weights = PolicyGradientTheorem(baseline=self.baseline)._weights(store)
         plain = Average.of_pieces(store.each_columns(weights)).estimate()
@@ -54,58 +57,57 @@ class NaturalGradient(ScoreEstimator):
 
     def _solve(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         small = self.solver == "auto" and store.d <= MOST_SOLVED_DIRECTLY
-        solve = self._directly if small or self.solver == "direct" else self._iteratively
-        return solve(store, weights, plain)
+        way = self._directly if small or self.solver == "direct" else self._iteratively
+        return way(store, weights, plain)
 
     def _directly(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
-        check.fits("The Fisher matrix of this many parameters", 4 * 8 * store.d**2)
-        fisher = np.zeros((store.d, store.d))
-        for scores, _ in store.each_scores():
-            fisher += gram(scores.reshape(store.d, -1)) / store.n
-        inverse, rank = pseudo_inverse(fisher + self.damping * np.eye(store.d))
-        gradient = inverse @ plain.gradient
+        fisher = store.scores.fisher() / store.n
+        damped = fisher + self.damping * np.eye(store.d)
+        gradient, rank = solve(damped, plain.gradient)
         return Estimate(
             gradient,
-            lambda: sandwich(store, inverse, weights - store.slopes(gradient), rank),
+            lambda: sandwich(store, damped, weights - store.scores.slopes(gradient), rank),
             store.n,
             plain.mean_return,
             rank,
-            max(0.0, float(gradient @ fisher @ gradient)) ** 0.5,
+            max(0.0, float(np.einsum("i,ij,j", gradient, fisher, gradient))) ** 0.5,
         )
 
     def _iteratively(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         from scipy.sparse.linalg import LinearOperator, cg
 
         def times_fisher(v: Array) -> Array:
-            return store.mean_term(store.slopes(v)) + self.damping * v
+            return store.scores.mean_term(store.scores.slopes(v)) + self.damping * v
 
-        def solve(b: Array) -> Array:
+        def descend(b: Array) -> Array:
             fisher = LinearOperator((store.d, store.d), times_fisher, dtype=np.float64)
             return np.asarray(cg(fisher, b, rtol=1e-8, maxiter=self.iterations)[0])
 
         def standard_error() -> Array:
             # A solve for each episode would cost too much, so groups stand in for them.
-            groups, (rows, episodes, _) = min(store.n, ERROR_GROUPS), store.index
+            groups = min(store.n, ERROR_GROUPS)
             if groups == 1:
                 return np.full(store.d, np.inf)
-            residuals, pulls = (weights - store.slopes(gradient))[rows], []
-            for group in range(groups):
-                own = np.zeros_like(weights)
-                own[rows] = residuals * (episodes % groups == group)
-                pulls.append(store.mean_term(own))
-            spread = [solve(pull) for pull in pulls - np.mean(pulls, axis=0)]
+            residuals, pulls = weights - store.scores.slopes(gradient), np.zeros((groups, store.d))
+            for piece in store.scores.each_terms(residuals, 1.0 * np.arange(store.n) % groups):
+                np.add.at(pulls, piece[-1].astype(np.int64), piece[:-1].T / store.n)
+            spread = [descend(pull) for pull in pulls - np.mean(pulls, axis=0)]
             return np.asarray(np.linalg.norm(spread, axis=0) * np.sqrt(groups / (groups - 1)))
 
         def fisher_norm() -> float:
-            return float(scipy.linalg.norm(store.slopes(gradient)) / store.n**0.5)
+            return float(scipy.linalg.norm(store.scores.slopes(gradient)) / store.n**0.5)
 
-        gradient = solve(plain.gradient)
+        gradient = descend(plain.gradient)
         return Estimate(gradient, standard_error, store.n, plain.mean_return, None, fisher_norm)
 
 
-def sandwich(store: Store, inverse: Array, residuals: Array, rank: int) -> Array:
-    """The standard error of the w that solves mean Σ_t ψ_t residual_t(w) = 0."""
+def sandwich(store: Store, matrix: Array, residuals: Array, rank: int) -> Array:
+    """The standard error of the w that solves mean Σ_t ψ_t residual_t(w) = 0.
+
+    `matrix` is minus the derivative of that mean.
+    """
     if store.lengths.sum() <= rank + 1:
         return np.full(store.d, np.inf)
+    inverse = solve(matrix, np.eye(store.d))[0]
     pulls = (np.vstack([product(inverse, c[:-1]), c[-1]]) for c in store.each_columns(residuals))
     return Average.of_pieces(pulls).standard_error()

@@ -42,10 +42,13 @@ class PerturbingEstimator(Estimator):
 
     def _finish(self, summary: Summary, d: int) -> Estimate:
         fit = summary.estimate()
-        gradient, error = fit.gradient, fit.standard_error
-        if len(gradient) < d:
-            gradient, error = (np.pad(x, (0, d - len(x))) for x in (gradient, error))
-        return Estimate(gradient, error, fit.episodes, fit.mean_return, fit.rank)
+        rest = d - len(fit.gradient)  # a learned σ
+
+        def padded(x: Array) -> Array:
+            return np.concatenate([x, np.zeros(rest)]) if rest else x
+
+        numbers = fit.episodes, fit.mean_return, fit.rank
+        return Estimate(padded(fit.gradient), lambda: padded(fit.standard_error), *numbers)
 
 
 class FiniteDifferences(PerturbingEstimator):

@@ -15,6 +15,7 @@ import scipy.linalg
 from .. import _checks as check
 from .._checks import Array
 from .._kernels import summaries as kernel
+from .._linalg import least_norm
 from .._simulation import DivergenceError
 from .estimate import Estimate
 
@@ -84,8 +85,9 @@ class Regression:
     factor: Array  # Rᵀ, where QR is the centred data
     weights: Array
     rank: int
-    variance: Array
     paired: bool  # whether episodes 2k and 2k + 1 have a constant of their own
+    data: Array | None  # centred; kept until the variance is wanted, which for most steps is never
+    known_variance: Array | None = None
 
     @classmethod
     def of(cls, columns: Array, paired: bool = False) -> Self:
@@ -94,24 +96,39 @@ class Regression:
         mean = _check_finite(kernel.moments(columns))[0]
         data = columns if differences is None else differences
         factor = kernel.triangulate(data)
-        weights, rank, inverse = _solve(factor, count)
-        variance = kernel.jackknife(data, inverse, weights, not paired)
-        return cls(count, mean, factor, weights, rank, variance, paired)
+        return cls(count, mean, factor, *_solve(factor, count), paired, data)
+
+    def variance(self) -> Array:
+        if (data := self.data) is not None:
+            self.known_variance, self.data = self._jackknife(data), None
+        assert self.known_variance is not None
+        return self.known_variance
 
     def merge(self, other: Self) -> Self:
         count, mean, gap = _pool(self, other)
         stacked = np.column_stack([self.factor, other.factor, gap * (not self.paired)])
         factor = kernel.triangulate(stacked)
-        weights, rank, _ = _solve(factor, count)
         # Large batches from one distribution contribute in proportion to their sizes.
-        large = [part for part in (self, other) if part.count >= 10 * len(weights)] or [self]
-        per_episode = sum(p.count**2 * p.variance for p in large) / sum(p.count for p in large)
-        variance = per_episode / count
-        return type(self)(count, mean, factor, weights, rank, np.asarray(variance), self.paired)
+        large = [part for part in (self, other) if part.count >= 10 * len(self.weights)] or [self]
+        per_episode = sum(p.count**2 * p.variance() for p in large) / sum(p.count for p in large)
+        variance = np.asarray(per_episode / count)
+        return type(self)(count, mean, factor, *_solve(factor, count), self.paired, None, variance)
 
     def estimate(self) -> Estimate:
-        error, mean_return = np.sqrt(self.variance), float(self.mean[-1])
-        return Estimate(self.weights, error, self.count, mean_return, self.rank, self.fitted_spread)
+        numbers = self.count, float(self.mean[-1]), self.rank
+        return Estimate(self.weights, self.standard_error, *numbers, self.fitted_spread)
+
+    def standard_error(self) -> Array:
+        return np.sqrt(self.variance())
+
+    def _jackknife(self, data: Array) -> Array:
+        if self.rank + (not self.paired) >= data.shape[1]:  # the fit passes through every episode
+            return np.full_like(self.weights, np.inf)
+        tolerance = _tolerance(self.factor, self.count)
+        inverse = kernel.invert(self.factor, tolerance)
+        if inverse is None:
+            inverse = np.ascontiguousarray(scipy.linalg.pinv(self.factor[:-1], rtol=tolerance))
+        return kernel.jackknife(data, inverse, self.factor[-1].dot(inverse), not self.paired)
 
     def fitted_spread(self) -> float:
         """The standard deviation of the fitted returns, which on scores is √(wᵀFw)."""
@@ -129,7 +146,9 @@ class GrowingRegression:
     def of(cls, columns: Array, settled: Regression | None = None) -> Self:
         if _check_finite(columns).shape[1] < max(1000, 20 * len(columns)):
             return cls(settled, columns)
-        return cls(_both(settled, Regression.of(columns)), np.empty((len(columns), 0)))
+        fit = Regression.of(columns)
+        fit.variance()  # so that it need not keep the episodes
+        return cls(_both(settled, fit), np.empty((len(columns), 0)))
 
     def merge(self, other: Self) -> Self:
         _check_alike(self, other, "waiting")
@@ -165,12 +184,13 @@ def _pool(a: Average | Regression, b: Average | Regression) -> tuple[int, Array,
     return count, a.mean + share * difference, np.sqrt(a.count * share) * difference
 
 
-def _solve(factor: Array, count: int) -> tuple[Array, int, Array]:
-    """The weights of least norm, the rank, and the pseudo-inverse that gave them."""
-    d = len(factor) - 1
-    tolerance = 10 * EPSILON * max(count, d)
-    inverse, rank = kernel.invert(factor, tolerance), d
+def _tolerance(factor: Array, count: int) -> float:
+    return 10 * EPSILON * max(count, len(factor) - 1)
+
+
+def _solve(factor: Array, count: int) -> tuple[Array, int]:
+    """The weights of least norm, and the rank."""
+    inverse = kernel.invert(factor, tolerance := _tolerance(factor, count))
     if inverse is None:
-        pseudo, rank = scipy.linalg.pinv(factor[:-1], rtol=tolerance, return_rank=True)
-        inverse = np.ascontiguousarray(pseudo)
-    return factor[-1].dot(inverse), int(rank), inverse
+        return least_norm(factor[:-1].T, factor[-1], tolerance)
+    return factor[-1].dot(inverse), len(factor) - 1

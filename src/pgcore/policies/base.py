@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -41,7 +42,7 @@ class Policy(ABC):
     def as_network(self, environment: Environment, horizon: int) -> tuple[Network, Array | None]:
         """A policy with the same score, and its input at each step if that is not the state."""
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
         return self.n_weights + self.outputs * self.learn_sigma
 

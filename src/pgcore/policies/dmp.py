@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._checks import Array
 from .._constants import pack
+from .._kernels.acting import act
 from .._kernels.policies import dmp as kernel
 from .._kernels.tables import PolicyTable
-from .._layers import run_policy
 from ..environments import Environment
 from .base import Policy
 from .network import LinearGaussian
@@ -86,7 +86,8 @@ class DMP(Policy):
         theta, dt = check.parameters(theta, self.n_parameters), self._time_step(dt)
         features = self.features(steps, dt=dt)
         table, clock = self._table(features, dt), np.empty((len(features), 0))
-        rates, _ = run_policy(table, theta, clock, self.dof, None, len(features))
+        check.fits("This path", 32 * len(clock) * self.dof)
+        rates = act(table, theta, clock, steps=len(clock))[0]
         if not check.all_finite(rates):
             raise ValueError(f"dt must be small enough for the spring to be stable, got {dt}.")
         return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))

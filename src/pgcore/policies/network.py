@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Array
+from .._kernels.acting import act
 from .._kernels.tables import PolicyTable
-from .._layers import network_table, run_policy
+from .._layers import network_table
 from .._seeds import Seed, draw_keys, one_key
 from ..environments import Environment
 from ..features import MAX_FEATURES, Features, Raw
@@ -51,7 +52,7 @@ class Network(Policy):
     def n_features(self) -> int:
         return self._shapes[0][1] - self.bias
 
-    @property
+    @cached_property
     def n_weights(self) -> int:
         return sum(outputs * inputs for outputs, inputs in self._shapes)
 
@@ -81,7 +82,7 @@ class Network(Policy):
 
         It is the mean or the most likely action, unless `explore` asks for a sample.
         """
-        actions, _ = self._run(theta, states, int(one_key(rng)[0]) if explore else None)
+        actions = self._run(theta, states, int(one_key(rng)[0]) if explore else None, False)[0]
         return actions[..., 0].astype(np.int64)[()] if self.discrete else actions
 
     def noise(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Array:
@@ -116,17 +117,19 @@ class Network(Policy):
                 f"{type(environment).__name__} shows of its state, got {self.inputs}."
             )
 
-    def _run(self, theta: ArrayLike, states: ArrayLike, key: int | None) -> tuple[Array, Array]:
+    def _run(self, theta: ArrayLike, states: ArrayLike, key: int | None, noise: bool) -> Array:
+        """The actions, and then the noise if asked: (1 or 2, ..., outputs)."""
         theta = check.parameters(theta, self.n_parameters)
-        states = check.last_axis("states", np.atleast_1d(states), self.inputs)
-        rows, shape = states.reshape(-1, self.inputs), (*states.shape[:-1], self.outputs)
-        actions, noise = run_policy(self._table, theta, rows, self.outputs, key)
-        if not check.all_finite(actions[:, :1] if self.discrete else actions):
+        states = check.last_axis("states", states, self.inputs)
+        rows = states.reshape(-1, self.inputs)
+        check.fits("The actions for these states", 16 * len(rows) * self.outputs)
+        results = act(self._table, theta, rows, key, 1, 0, noise)
+        if not check.all_finite(results):
             raise ValueError(f"states must give finite actions through {self.features!r}.")
-        return actions.reshape(shape), noise.reshape(shape)
+        return results.reshape(len(results), *states.shape[:-1], self.outputs)
 
     def _probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        actions, noise = self._run(theta, states, None)
+        actions, noise = self._run(theta, states, None, True)
         return np.asarray((actions[..., :1] == np.arange(self.outputs)) - noise)
 
     def _one_hot(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:

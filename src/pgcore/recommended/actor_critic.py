@@ -214,7 +214,7 @@ def _step(
 ) -> Array:
     """Along the natural gradient, as far as the reweighted advantages rise and the KL allows."""
     ratios, steps = _ratios(chances, window), len(advantages) / store.n
-    plain = Estimate(store.mean_term(ratios * advantages), store.theta, store.n, 0.0)
+    plain = Estimate(store.scores.mean_term(ratios * advantages), store.theta, store.n, 0.0)
     natural = NaturalGradient(damping=0.01 * steps)._solve(store, ratios * advantages, plain)
     step = natural.gradient * np.sqrt(2 * limit * steps) / (natural.fisher_norm or np.inf)
     best, gain = store.theta, 0.0

@@ -8,10 +8,9 @@ import numpy as np
 from .._checks import Array
 from .._compute import Compute
 from .._seeds import draw_keys, one_key
-from .._simulation import Sampling, simulate
+from .._simulation import Sampling, Tracks, simulate
 from ..asking import Report
 from ..methods import Position, SelfContained, Update
-from ..rollouts import Rollouts
 from ..task import Task
 
 
@@ -31,7 +30,7 @@ def _reports(
     task: Task, thetas: Array, explore: bool, key: int, part: range, compute: Compute
 ) -> list[Report]:
     """Exploring episodes share θ, and have the noise that `ask` would hand out."""
-    batch, seen = Rollouts.zeros(task, len(part)), task.environment.observed
+    batch = Tracks.allocate(np.empty, task, len(part), task.environment.observed, 0)
     if explore:
         rows, keys, rollouts = thetas[:1], one_key(key), part
     else:
@@ -42,7 +41,7 @@ def _reports(
         Report(
             batch.rewards[i, :n],
             batch.noise[i, :n],
-            np.vstack([batch.states[i, :n, :seen], batch.final_states[i, :seen]]),
+            np.vstack([batch.states[i, :n], batch.final_states[i]]),
             bool(batch.terminated[i]),
         )
         for i, n in enumerate(batch.lengths)

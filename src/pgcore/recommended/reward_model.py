@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._checks import Array, Indices
-from .._layers import run_policy
+from .._kernels.acting import act
 from ..policies.dmp import DMP
 from ..task import Task
 from .quadratic import Quadratic, fit_quadratic
@@ -40,9 +40,7 @@ def filters_of(task: Task) -> Filters:
     # Joints are alike, so the first one's weights tell the effect of all.
     thetas = np.eye(policy.basis + 1, task.n_parameters, -1)
     clock = np.empty((steps, 0))
-    quiet, *moved = (
-        run_policy(task._tables[1], x, clock, policy.dof, None, steps)[0] for x in thetas
-    )
+    quiet, *moved = (act(task._tables[1], x, clock, steps=steps)[0] for x in thetas)
     effects = np.array([actions[:, 0] - quiet[:, 0] for actions in moved]).T
     ages = np.append(starts[1:], steps)[:, None, None] - 1 - np.arange(steps)
     memories = np.maximum(np.array(MEMORIES) * steps, 0.5)[:, None]

@@ -5,6 +5,7 @@ list of recorded `Episode`s. `discount` defaults to an MDP's own, and otherwise 
 """
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._checks import Array, Indices
 from .._constants import pack
 from .._kernels.tabular.sampling import Player, Tally
 from .._seeds import Seed, draw_keys
-from .._threads import count_workers, share
+from .._threads import count_workers, in_threads
 from .evaluation import chain_values
 from .mdp import MDP
 from .records import Records, played, recorded
@@ -153,37 +154,30 @@ class _Source:
         mdp, cumulative = self.source, self.policy.cumsum(axis=1)
         size, slots = mdp.n_states * (mdp.n_actions if by_action else 1), len(mdp._paid) * counting
         streams = STREAMS if self.episodes >= max(20_000, 10 * (size + slots)) else 1
-        sums, (visits, counts) = (
-            np.zeros((streams, size)),
-            (np.zeros((streams, n), np.int64) for n in (size, slots)),
-        )
         counted = longest = 10 * check.MAX_HORIZON
         if self.discount < 1:
             counted, longest = HORIZON, HORIZON + (0 if counting else tail_steps(self.discount))
         constants, keys = pack(mdp.constants()), draw_keys(self.rng, streams).tolist()
-        jobs = list(range(streams))
-        queue = iter(jobs)
+        stopped = threading.Event()
 
-        def work(is_caller: bool) -> None:
-            for i in queue:
-                player = Player(constants, keys[i], counted, longest)
-                tally = Tally(sums[i], visits[i], self.discount, first_visit)
-                left, batch = (self.episodes + i) // streams, 1
-                while left and jobs:
-                    player.follow(
-                        cumulative, batch, tally, by_action, counts[i] if counting else None
+        def stream(i: int) -> tuple[Array, Indices, Indices]:
+            sums, (visits, counts) = np.zeros(size), (np.zeros(n, np.int64) for n in (size, slots))
+            player = Player(constants, keys[i], counted, longest)
+            tally = Tally(sums, visits, self.discount, first_visit)
+            left, batch = (self.episodes + i) // streams, 1
+            while left and not stopped.is_set():
+                player.follow(cumulative, batch, tally, by_action, counts if counting else None)
+                if player.cut_in >= 0 and self.discount == 1:
+                    raise ValueError(
+                        f"at discount 1 episodes must end, but one was in state {player.cut_in} "
+                        f"after {longest:,} steps."
                     )
-                    if player.cut_in >= 0 and self.discount == 1:
-                        raise ValueError(
-                            f"at discount 1 episodes must end, but one was in "
-                            f"state {player.cut_in} "
-                            f"after {longest:,} steps."
-                        )
-                    left -= batch
-                    batch = min(left, 4 * batch, 65_536)
+                left -= batch
+                batch = min(left, 4 * batch, 65_536)
+            return sums, visits, counts
 
-        share(work, jobs.clear, min(self.threads, streams))
-        return [x.sum(axis=0) for x in (sums, visits, counts)]
+        tallies = in_threads(stream, range(streams), self.threads, stopped.set)
+        return [sum(parts) for parts in zip(*tallies, strict=True)]
 
 
 def tail_steps(discount: float) -> int:

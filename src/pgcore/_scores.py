@@ -1,0 +1,125 @@
+"""Sums of a policy's scores ψ_t over stored steps. The scores themselves are never all kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from . import _checks as check
+from ._checks import Array, Indices
+from ._kernels.replay import Replay
+from ._threads import MIN_THREADED_WORK, in_threads
+from .policies.network import Network
+
+PIECE = 2**20  # numbers in a temporary array
+WIDTH = 16  # the most spans that the kernel takes at once, and the steps of each
+
+
+@dataclass(eq=False)
+class Scores:
+    """Steps are rows of flat arrays, and rows that belong to no episode are never read."""
+
+    policy: Network
+    theta: Array
+    inputs: Array
+    noise: Array  # (rows, outputs)
+    spans: Indices  # (3, n): each episode's first row of `inputs`, and of `noise`, and its length
+    workers: int
+
+    def __post_init__(self) -> None:
+        self.n, self.d = self.spans.shape[1], len(self.theta)
+        self.inputs, self.noise = map(np.ascontiguousarray, (self.inputs, self.noise))
+
+    def each_terms(self, weights: Array, last_row: Array) -> Iterator[Array]:
+        """Each episode's Σ_t w_t ψ_t above its entry of `last_row`, (d + 1, some), in pieces."""
+        size = max(4, PIECE // (WIDTH * self.d)) * WIDTH
+        for first in range(0, self.n, size):
+            yield self._terms(weights, last_row, slice(first, first + size))
+
+    def mean_term(self, weights: Array) -> Array:
+        """The mean of Σ_t w_t ψ_t, (d,)."""
+        pieces = self.each_terms(weights, np.zeros(self.n))
+        return np.asarray(sum(piece[:-1].sum(axis=1) for piece in pieces) / self.n)
+
+    def slopes(
+        self, direction: Array, episodes: slice = slice(None), out: Array | None = None
+    ) -> Array:
+        """direction · ψ_t for each row of some episodes."""
+        rows = np.zeros(len(self.noise)) if out is None else out
+        direction, spans = np.ascontiguousarray(direction), self._stretches(episodes)
+        in_threads(
+            lambda part: self._replay(spans[:, part]).slopes(direction, rows),
+            jobs(spans.shape[1], WIDTH * self.d),
+            self.workers,
+        )
+        return rows
+
+    def fisher(self, episodes: slice = slice(None)) -> Array:
+        """Σ ψ_t ψ_tᵀ over every step of some episodes, (d, d)."""
+        d, spans = self.d, self._stretches(episodes)
+        check.fits("The Fisher matrix of this many parameters", 5 * 8 * d**2)
+
+        def of(part: slice) -> Array:
+            out = np.zeros((d, d))
+            self._replay(spans[:, part]).add_fisher(out)
+            return out
+
+        lower, at_once = np.zeros((d, d)), max(2, min(64, 8 * PIECE // d**2))
+        parts = jobs(spans.shape[1], WIDTH * d * (1 + d // 32), 4 * WIDTH)
+        for first in range(0, len(parts), at_once):
+            lower += sum(in_threads(of, parts[first : first + at_once], self.workers))
+        return lower + lower.T - np.diag(lower.diagonal())
+
+    def each_stretch(self) -> Iterator[tuple[Array, Indices]]:
+        """ψ_t, (d, steps, live), and its rows, (steps, live), from the last stretch to the first.
+
+        Episodes must be sorted, the longest first. Past its end, an episode has zero scores.
+        """
+        _, starts, lengths = self.spans
+        check.fits("The scores of one step", 8 * self.d * self.n)
+        end = int(lengths[0])
+        while end > 0:
+            size = max(1, PIECE // (8 * self.d * self.n))  # small enough to stay in the cache
+            steps = np.arange(max(0, end - size), end)
+            live, end = int(np.count_nonzero(lengths > steps[0])), int(steps[0])
+            scores = np.empty((self.d, len(steps), live))
+            self._replay(self.spans[:, :live]).scores(end, scores)
+            yield scores, starts[:live] + np.minimum(steps[:, None], lengths[:live] - 1)
+
+    def _terms(self, weights: Array, last_row: Array, episodes: slice) -> Array:
+        spans = self.spans[:, episodes]
+        out = np.empty((self.d + 1, spans.shape[1]))
+        out[-1] = last_row[episodes]
+        in_threads(
+            lambda part: self._replay(spans[:, part]).terms(weights, out[:, part]),
+            jobs(spans.shape[1], int(spans[2, 0]) * self.d),
+            self.workers,
+        )
+        return out
+
+    def _stretches(self, episodes: slice) -> Indices:
+        """Where only steps matter, short spans fill the lanes however uneven the episodes are."""
+        return self._every_stretch if episodes == slice(None) else _cut(self.spans[:, episodes])
+
+    @cached_property
+    def _every_stretch(self) -> Indices:
+        return _cut(self.spans)
+
+    def _replay(self, spans: Indices) -> Replay:
+        return Replay(self.policy._table.capsule, self.theta, self.inputs, self.noise, spans)
+
+
+def jobs(n: int, cost: int, fewest: int = 0) -> list[slice]:
+    """Slices of n spans: worth a thread each, and short enough to notice Ctrl-C between."""
+    size = WIDTH * (1 + max(fewest, 4 * MIN_THREADED_WORK // cost) // WIDTH)
+    return [slice(first, first + size) for first in range(0, n, size)]
+
+
+def _cut(spans: Indices) -> Indices:
+    counts = -(-spans[2] // WIDTH)
+    short = spans.repeat(counts, axis=1)
+    skipped = WIDTH * (np.arange(short.shape[1]) - (counts.cumsum() - counts).repeat(counts))
+    short[:2] += skipped
+    short[2] = np.minimum(short[2] - skipped, WIDTH)
+    return short
