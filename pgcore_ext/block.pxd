@@ -51,10 +51,14 @@ cdef struct Block:
     Swap swap[MAX_SLOTS]
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
+    return (count + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+
+
 cdef inline Py_ssize_t lay_out(Block* b, Py_ssize_t size, double* memory) noexcept nogil:
     """Divide `memory` among the buffers, and return how many doubles they take."""
     cdef Py_ssize_t kept = b.horizon if b.scored else 1, used = 0
-    b.size, b.stride = size, (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+    b.size, b.stride = size, padded(size)
     b.world.state = take(b, memory, &used, b.environment.states)
     b.world.ended = take(b, memory, &used, 1)
     b.agent.memory = take(b, memory, &used, b.policy.memories)

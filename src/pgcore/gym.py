@@ -7,7 +7,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
 
 from . import _checks as check
 from . import tasks
@@ -16,6 +15,7 @@ from ._kernels.stepper import Stepper
 from ._simulation import DivergenceError
 from .environments import CartPole, Environment
 
+NO_LIMIT = 10**18
 LARGE = float(np.finfo(np.float32).max)
 ACTION_RANGE = 10.0  # declared for actions without a limit of their own; nothing is clipped to it
 
@@ -23,10 +23,14 @@ ACTION_RANGE = 10.0  # declared for actions without a limit of their own; nothin
 class _Copies:
     """Some copies of an environment, which step together."""
 
-    def __init__(self, environment: Environment, count: int) -> None:
-        self.environment, self.count = environment, count
-        self.stepper, self.steps = Stepper(environment.table(), count), np.zeros(count, np.int64)
-        self.started = False
+    def __init__(self, environment: Environment, count: int, limit: int, autoreset: bool) -> None:
+        self.environment, self.started = environment, False
+        check.fits("These copies", 8 * count * (4 * environment.states + 2 * environment.actions))
+        self.actions = np.zeros((count, environment.actions))
+        self.observations, self.rewards = np.zeros((count, environment.observed)), np.zeros(count)
+        self.terminated, self.truncated = np.zeros((2, count), np.bool_)
+        arrays = self.actions, self.observations, self.rewards, self.terminated, self.truncated
+        self.stepper = Stepper(environment.table(), limit, autoreset, *arrays)
         self.observation_space = gymnasium.spaces.Box(
             -LARGE, LARGE, (environment.observed,), np.float64
         )
@@ -38,44 +42,30 @@ class _Copies:
                 -ACTION_RANGE, ACTION_RANGE, (environment.actions,), np.float64
             )
 
-    def reset(self, which: NDArray[np.bool_], rng: np.random.Generator | None = None) -> Array:
-        if rng is not None:
-            self.stepper.seed(int(rng.integers(2**63)))
-        observations = np.empty((self.count, self.environment.observed))
-        self.stepper.reset(which.view(np.uint8), observations)
-        self.steps[which], self.started = 0, True
-        return observations
+    def reset(self, rng: np.random.Generator) -> Array:
+        self.stepper.reset(rng.bit_generator.random_raw())
+        self.started = True
+        return self.observations.copy()
 
-    def step(self, actions: Any) -> tuple[Array, Array, NDArray[np.bool_]]:
+    def step(self, actions: Any) -> None:
         if not self.started:
             raise gymnasium.error.ResetNeeded("call reset before step; a copy keeps no state.")
-        actions, choices = check.finite_array("actions", actions), self.environment.choices
-        rows = actions.shape[:1] == (self.count,) or self.count == 1
-        if not rows or actions.size != self.count * self.environment.actions:
-            raise ValueError(f"actions must fit {self.action_space}, got shape {actions.shape}.")
-        if choices and np.count_nonzero((actions % 1 != 0) | (actions < 0) | (actions >= choices)):
-            raise ValueError(f"actions must be integers from 0 to {choices - 1}, got {actions}.")
-        observations = np.empty((self.count, self.environment.observed))
-        rewards, ended = np.empty(self.count), np.empty(self.count, np.bool_)
-        # Only environments whose episodes all last equally long read the clock.
-        self.stepper.step(
-            self.steps[0],
-            actions.reshape(self.count, -1),
-            observations,
-            rewards,
-            ended.view(np.uint8),
-        )
-        if not check.all_finite(rewards):
+        if self.actions.size == 1 and isinstance(actions, int | np.integer):
+            self.actions[0, 0] = actions  # the usual case, and checking an array would double it
+        else:
+            given, count = check.real_array("actions", actions), len(self.actions)
+            if given.size != self.actions.size or (count > 1 and len(given) != count):
+                raise ValueError(f"actions must fit {self.action_space}, got shape {given.shape}.")
+            self.actions[:] = given.reshape(count, -1)
+        if not self.stepper.step():
             raise DivergenceError("the simulation diverged: a reward is not finite.")
-        self.steps += 1
-        return observations, rewards, ended
 
 
 class Env(gymnasium.Env[Array, Any]):
     """A built-in environment behind Gymnasium's interface."""
 
     def __init__(self, environment: Environment) -> None:
-        self._copies = _Copies(_built_in(environment), 1)
+        self._copies = _Copies(_built_in(environment), 1, NO_LIMIT, autoreset=False)
         self.observation_space = self._copies.observation_space
         self.action_space = self._copies.action_space
 
@@ -90,11 +80,12 @@ class Env(gymnasium.Env[Array, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._copies.reset(np.ones(1, np.bool_), self.np_random)[0], {}
+        return self._copies.reset(self.np_random)[0], {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        observations, rewards, ended = self._copies.step(action)
-        return observations[0], float(rewards[0]), bool(ended[0]), False, {}
+        one = self._copies
+        one.step(action)
+        return one.observations[0].copy(), one.rewards.item(), one.terminated.item(), False, {}
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
@@ -105,11 +96,9 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
     ) -> None:
         self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
         self.num_envs = check.integer("num_envs", num_envs, 1, 10**6)
-        self.max_episode_steps = check.integer(
-            "max_episode_steps", max_episode_steps or 10**18, 1, 10**18
-        )
-        self._copies = _Copies(_built_in(environment), self.num_envs)
-        self._done = np.zeros(self.num_envs, np.bool_)
+        limit = NO_LIMIT if max_episode_steps is None else max_episode_steps
+        limit = check.integer("max_episode_steps", limit, 1, NO_LIMIT)
+        self._copies = _Copies(_built_in(environment), self.num_envs, limit, autoreset=True)
         self.single_observation_space = self._copies.observation_space
         self.single_action_space = self._copies.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -124,17 +113,13 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
             raise ValueError(
                 "reset_mask is not supported: all copies reset together, or when they end."
             )
-        self._done[:] = False
-        return self._copies.reset(~self._done, self.np_random), {}
+        return self._copies.reset(self.np_random), {}
 
     def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, terminated = self._copies.step(actions)
-        if np.count_nonzero(self._done):
-            observations = self._copies.reset(self._done)
-            rewards[self._done], terminated[self._done] = 0, False
-        truncated = self._copies.steps >= self.max_episode_steps
-        self._done = terminated | truncated
-        return observations, rewards, terminated, truncated, {}
+        copies = self._copies
+        copies.step(actions)
+        ends = copies.terminated.copy(), copies.truncated.copy()
+        return copies.observations.copy(), copies.rewards.copy(), *ends, {}
 
 
 def _built_in(environment: Environment) -> Environment:

@@ -5,14 +5,16 @@ from .._checks import Array
 from .tables import EnvironmentTable
 
 class Stepper:
-    def __init__(self, table: EnvironmentTable, count: int) -> None: ...
-    def seed(self, key: int) -> None: ...
-    def reset(self, which: NDArray[np.uint8], observations_out: Array) -> None: ...
-    def step(
+    def __init__(
         self,
-        step: int,
+        table: EnvironmentTable,
+        limit: int,
+        autoreset: bool,
         actions: Array,
         observations_out: Array,
         rewards_out: Array,
-        ended_out: NDArray[np.uint8],
+        terminated_out: NDArray[np.bool_],
+        truncated_out: NDArray[np.bool_],
     ) -> None: ...
+    def reset(self, key: int) -> None: ...
+    def step(self) -> bool: ...

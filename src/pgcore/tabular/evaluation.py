@@ -1,54 +1,60 @@
 """The exact values of a fixed policy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import lapack
 
 from .. import _checks as check
-from .._checks import Array
+from .._checks import Array, Indices
+from .._kernels.tabular.graphs import spread_back
 from .mdp import MDP
 from .tables import probabilities_of
 
 MOST_SOLVED_DENSELY = 150
 
 
+class Chain(NamedTuple):
+    """A Markov chain's transitions, where S is the end, and each state's expected reward."""
+
+    states: Indices
+    successors: Indices
+    probabilities: Array
+    rewards: Array
+
+
 def evaluate_policy(mdp: MDP, policy: ArrayLike) -> Array:
     """The value of each state, (S,), under an action (S,) or probabilities (S, A) for each."""
-    return chain_values(*chain_of(mdp, policy), mdp.discount)
-
-
-def chain_of(mdp: MDP, policy: ArrayLike) -> tuple[Any, Array]:
-    """The Markov chain, (S, S + 1) with the end last, and each state's expected reward."""
     check.instance("mdp", mdp, MDP, "an MDP")
-    weights = probabilities_of(policy, mdp.n_states, mdp.n_actions).ravel()
-    pairs = np.flatnonzero(weights)
-    mix = scipy.sparse.csr_array(
-        (weights[pairs], (pairs // mdp.n_actions, pairs)), shape=(mdp.n_states, len(weights))
-    )
-    return mix @ mdp._matrix(mdp._probabilities), np.asarray(mix @ mdp._rewards)
+    return policy_values(mdp, probabilities_of(policy, mdp.n_states, mdp.n_actions))
 
 
-def chain_values(chain: Any, rewards: Array, discount: float) -> Array:
-    """Solve V = r + γPV. At γ = 1, states that never end are worth 0 if they earn nothing."""
-    solved = np.ones(len(rewards), np.bool_)
+def policy_values(mdp: MDP, weights: NDArray[Any]) -> Array:
+    chances = weights.ravel()[mdp._pairs] * mdp._probabilities
+    rewards = (weights * mdp._rewards.reshape(weights.shape)).sum(axis=1)
+    chain = Chain(mdp._pairs // mdp.n_actions, mdp._successors.astype(np.int64), chances, rewards)
+    return chain_values(chain, mdp.discount)
+
+
+def chain_values(chain: Chain, discount: float) -> Array:
+    """Solve V = r + γPV. A state that can never earn anything is worth 0, even without an end."""
+    *transitions, rewards = chain
+    size, possible = len(rewards), chain.probabilities.nonzero()
+    states, successors, probabilities = (x[possible] for x in transitions)
+    earning = spread_back(states, successors, 1, np.append(rewards == 0, True))[0] >= 0
     if discount == 1:
-        solved = ~_trapped(chain)
-        if rewards[~solved].any():
+        trapped = spread_back(states, successors, 1, earning)[0][:size] < 0
+        if trapped.any():
             raise ValueError(
                 f"the values are not finite at discount 1: from "
-                f"{name_states(~solved & (rewards != 0))} "
+                f"{name_states(trapped & (rewards != 0))} "
                 "the policy never ends, and goes on collecting rewards."
             )
-    values = np.zeros(len(rewards))
-    if rewards[solved].any():
-        inner = chain[:, :-1] if solved.all() else chain[solved][:, np.flatnonzero(solved)]
-        values[solved] = _solve(
-            scipy.sparse.eye_array(inner.shape[0]) - discount * inner, rewards[solved]
-        )
-    return values
+    inner = earning[successors]
+    entries = -discount * probabilities[inner], (states[inner], successors[inner])
+    return _solve(entries, rewards) if rewards.any() else np.zeros(size)
 
 
 def name_states(marked: NDArray[np.bool_]) -> str:
@@ -57,22 +63,18 @@ def name_states(marked: NDArray[np.bool_]) -> str:
     return f"state{'s' * (len(states) > 1)} {', '.join(map(str, states[:10]))}{more}"
 
 
-def _trapped(chain: Any) -> NDArray[np.bool_]:
-    """The states in classes that the chain never leaves."""
-    from scipy.sparse.csgraph import connected_components
-
-    count, labels = connected_components(chain[:, :-1], connection="strong")
-    sources, targets = chain.nonzero()
-    leaves = np.zeros(count, np.bool_)
-    leaves[labels[sources][labels[sources] != np.append(labels, -1)[targets]]] = True
-    return np.asarray(~leaves[labels])
-
-
-def _solve(matrix: Any, right: Array) -> Array:
+def _solve(entries: tuple[Array, tuple[Any, Any]], right: Array) -> Array:
+    """For the identity plus a matrix with these entries."""
+    size, (values, (rows, columns)) = len(right), entries
+    if size <= MOST_SOLVED_DENSELY:
+        dense = np.bincount(rows * size + columns, values, size * size).reshape(size, size)
+        *_, solution, singular = lapack.dgesv(dense + np.eye(size), right)
+        if singular:
+            raise ValueError("the values are too large to represent, since an end is so unlikely.")
+        return np.asarray(solution)
     from scipy.sparse.linalg import bicgstab, splu
 
-    if len(right) <= MOST_SOLVED_DENSELY:
-        return np.asarray(scipy.linalg.lu_solve(scipy.linalg.lu_factor(matrix.toarray()), right))
+    matrix = scipy.sparse.csr_array(entries, shape=(size, size)) + scipy.sparse.eye_array(size)
     # A well-mixed chain would fill an LU factor densely, but is just what iteration solves quickly.
     scale, x = abs(right).max(), np.zeros(len(right))
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
-from .._checks import Array
+from .._checks import Array, Indices
 from .._constants import Constants
 from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import alias_table
@@ -96,7 +96,9 @@ class MDP(Environment):
     @property
     def transitions(self) -> Any:
         """Sparse (S·A, S). What a row lacks of 1 is its chance of ending the episode."""
-        return self._matrix(self._probabilities)[:, :-1]
+        entries, shape = (self._probabilities, self._successors, self._rows), self._rewards.shape
+        # A copy, since SciPy may merge its entries in place.
+        return scipy.sparse.csr_array(entries, (*shape, self.n_states + 1), copy=True)[:, :-1]
 
     def q_values(self, values: ArrayLike) -> Array:
         """The reward plus the discounted value of what follows, (S, A)."""
@@ -113,7 +115,7 @@ class MDP(Environment):
         return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_aliases"}
+        return {name: value for name, value in vars(self).items() if name not in ("_aliases", "_pairs")}
 
     def __repr__(self) -> str:
         return (
@@ -124,10 +126,10 @@ class MDP(Environment):
         arrays = self._rows, self._successors, self._probabilities, self._rewards
         return Backups(*arrays, self.discount, self.n_actions)
 
-    def _matrix(self, entries: NDArray[Any]) -> Any:
-        """With a last column for the end. A copy, since SciPy may merge its entries in place."""
-        shape = len(self._rewards), self.n_states + 1
-        return scipy.sparse.csr_array((entries, self._successors, self._rows), shape, copy=True)
+    @cached_property
+    def _pairs(self) -> Indices:
+        """The row s·A + a of each transition."""
+        return np.arange(len(self._rewards)).repeat(np.diff(self._rows))
 
     @cached_property
     def _aliases(self) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:

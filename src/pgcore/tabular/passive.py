@@ -9,7 +9,6 @@ import threading
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
@@ -18,7 +17,7 @@ from .._constants import pack
 from .._kernels.tabular.sampling import Player, Tally
 from .._seeds import Seed, draw_keys
 from .._threads import count_workers, in_threads
-from .evaluation import chain_values
+from .evaluation import Chain, chain_values
 from .mdp import MDP
 from .records import Records, played, recorded
 from .tables import Table, probabilities_of
@@ -74,10 +73,9 @@ def passive_adp(
     (states, successors, counts, rewards), size = source.transitions(), source.shape[0]
     visits = np.bincount(states, counts, size)
     shares = counts / np.maximum(visits, 1)[states]
-    chain = scipy.sparse.csr_array((shares, (states, successors)), shape=(size, size + 1))
-    chain.eliminate_zeros()
+    earned = np.bincount(states, shares * rewards, size).astype(float)
     values = chain_values(
-        chain, np.bincount(states, shares * rewards, size).astype(float), source.discount
+        Chain(states, successors.astype(np.int64), shares, earned), source.discount
     )
     return Table(np.where(visits > 0, values, np.nan), visits.astype(np.int64))
 
@@ -141,8 +139,7 @@ class _Source:
         """States, successors (S is the end), how often each was seen, and its reward."""
         if self.records is None:
             mdp, (*_, counts) = self.source, self._play(False, False, True)
-            states = np.arange(len(mdp._rewards)).repeat(np.diff(mdp._rows)) // mdp.n_actions
-            return states, mdp._successors, counts, mdp._paid
+            return mdp._pairs // mdp.n_actions, mdp._successors, counts, mdp._paid
         states, _, rewards, lengths, cut_in, (size, _) = self.records
         successors = np.roll(states, -1)
         successors[lengths.cumsum() - 1] = np.where(cut_in < 0, size, cut_in)

@@ -7,12 +7,13 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Array, Indices
 from .._kernels.tabular.planning import Backups
-from .evaluation import evaluate_policy
+from .evaluation import policy_values
 from .mdp import MDP
 from .undiscounted import ending_policy
 
 TOLERANCE = 1e-9
 ROUNDING = 8 * float(np.finfo(float).eps)
+TOO_LARGE = "the values are too large to represent; scale the rewards down."
 MOST_ROUNDS = 2000  # of sweeps, before exact solves take over
 
 
@@ -66,7 +67,7 @@ def _iterate(mdp: MDP, tolerance: float | None, evaluations: int) -> Solution:
         middle, error = reach * (least + most) / 2, reach * (most - least) / 2
         floor = ROUNDING * (1 + reach) * float(abs(improved).max())
         if not np.isfinite(error):
-            raise ValueError("the values are too large to represent; scale the rewards down.")
+            raise ValueError(TOO_LARGE)
         if error <= max(wanted - floor, floor):
             if error + floor > wanted and tolerance is not None:
                 raise ValueError(
@@ -125,15 +126,18 @@ def _settle_in_place(
 
 def _improve_exactly(mdp: MDP, policy: Indices) -> Solution:
     """An action changes only for a clearly better one, so ties cannot make this cycle."""
-    states, seen = np.arange(mdp.n_states), set()
+    states, seen, model = np.arange(mdp.n_states), set(), mdp._backups()
+    losses = abs(mdp.rewards) - mdp.rewards
     while True:
-        values = evaluate_policy(mdp, policy)
+        values = np.append(policy_values(mdp, policy[:, None] == np.arange(mdp.n_actions)), 0)
+        if not check.all_finite(values):
+            raise ValueError(TOO_LARGE)
         seen.add(hash(policy.tobytes()))
-        q = mdp.q_values(values)
-        best, sizes = q.argmax(axis=1), mdp.q_values(abs(values)) - mdp.rewards + abs(mdp.rewards)
+        q = model.q_values(values)
+        best, sizes = q.argmax(axis=1), model.q_values(abs(values)) + losses
         rounding = 1e-12 * np.maximum(sizes[states, best], sizes[states, policy])
         better = q[states, best] > q[states, policy] + rounding
         following = np.where(better, best, policy)
         if hash(following.tobytes()) in seen:
-            return Solution(values, policy, 0.0)
+            return Solution(values[:-1], policy, 0.0)
         policy = following

@@ -52,8 +52,8 @@ def probabilities_of(policy: Any, states: int, actions: int) -> Array:
     """A policy as (S, A), from that or from an action for each state."""
     table = check.finite_array("policy", policy)
     if table.shape == (states,):
-        bad, what = ~np.isin(table, np.arange(actions)), f"be an action below {actions}"
-        table = 1.0 * (table[:, None] == np.arange(actions))
+        table, what = 1.0 * (table[:, None] == np.arange(actions)), f"be an action below {actions}"
+        bad = ~table.any(axis=1)
     elif table.shape == (states, actions):
         bad = (table.min(axis=1) < 0) | (abs(table.sum(axis=1) - 1) > SLACK)
         what = "have probabilities that sum to 1"
