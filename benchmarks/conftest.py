@@ -1,4 +1,4 @@
-"""Print how pgcore compares within each job. Every benchmark is named by a job and a library."""
+"""Print how pgcore compares within each job, the worst first."""
 
 from collections import defaultdict
 
@@ -25,7 +25,7 @@ def measure(benchmark):
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"time relative to pgcore ({BUILD}, {available_cores()} cores)")
-    for job, times in seconds.items():
-        if ours := times.pop("pgcore", None):
-            ratios = "".join(f"{name:>11} {time / ours:6.2f}×" for name, time in times.items())
-            terminalreporter.write_line(f"{job:<42}{1e3 * ours:9.3f} ms{ratios}")
+    ours = {job: times.pop("pgcore") for job, times in seconds.items() if "pgcore" in times}
+    for job in sorted(ours, key=lambda job: min(seconds[job].values(), default=0) / ours[job]):
+        ratios = "".join(f"{name:>11} {t / ours[job]:6.2f}×" for name, t in seconds[job].items())
+        terminalreporter.write_line(f"{job:<46}{1e3 * ours[job]:9.3f} ms{ratios}")

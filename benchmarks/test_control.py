@@ -44,14 +44,16 @@ def check_against_pgcore(peer, hidden, task, theta):
 
 @pytest.mark.benchmark(min_rounds=2)
 @pytest.mark.parametrize("library", ["pgcore", *PEERS])
-@pytest.mark.parametrize("rollouts", [16, 4096])
+@pytest.mark.parametrize("rollouts", [5, 16, 1001, 4096])
 @pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("name", ["Pendulum", "CartPole"])
 def test_gradient(measure, name, policy, rollouts, library):
+    if rollouts in (5, 1001) and (library == "JAX" or policy.startswith("64")):
+        pytest.skip("the odd sizes are for small policies, where Numba is the peer to beat")
     (task, theta), rng = problem(name, POLICIES[policy]), np.random.default_rng(1)
     job, estimator = f"{name}, {policy}, {rollouts:,} rollouts", pg.PolicyGradientTheorem(rollouts)
     # Episodes differ in length, so small batches are timed twenty at a time.
-    seeds = range(20 if rollouts == 16 else 1)
+    seeds = range(20 if rollouts <= 16 else 1)
     if library == "pgcore":
         measure(
             job,

@@ -139,12 +139,13 @@ def kernel(discrete, hidden, horizon, sigma):
                     accumulate(theta, records[i], to_go[i], baseline, lengths[i], totals[thread])
         else:
             for thread in numba.prange(THREADS):
-                (own, sums, steps), rng = buffers(GROUP), rngs[np.int64(thread)]
-                for _ in range(thread, n // GROUP, THREADS):
-                    for i in range(GROUP):
+                (own, sums, steps), rng = buffers(2 * GROUP), rngs[np.int64(thread)]
+                for group in range(thread, n // GROUP, THREADS):
+                    size = GROUP + n % GROUP * (group == 0)
+                    for i in range(size):
                         steps[i] = simulate(theta, rng, given, i, own[i], sums[i])
-                    shared = mean(sums)
-                    for i in range(GROUP):
+                    shared = mean(sums[:size])
+                    for i in range(size):
                         accumulate(theta, own[i], sums[i], shared, steps[i], totals[thread])
         return totals
 

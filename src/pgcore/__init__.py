@@ -6,10 +6,6 @@ from typing import TYPE_CHECKING
 
 from . import features, tasks
 from ._simulation import DivergenceError
-from .asking import Request
-from .closed_forms import Exact, exact
-from .comparison import compare, sweep
-from .diagnosis import Diagnosis, diagnose
 from .environments import (
     LQR,
     Arm,
@@ -34,9 +30,6 @@ from .estimators import (
     Reinforce,
     ValueBaseline,
 )
-from .gait import animate_gait
-from .learner import Learner
-from .learning import learn
 from .policies import (
     DiscreteDMP,
     LinearGaussian,
@@ -47,11 +40,18 @@ from .policies import (
 )
 from .rollouts import Rollouts
 from .steps import Adam, Decay, GradientAscent, KLStep, Step, UnitStep
-from .study import Study
 from .task import Task
 
 if TYPE_CHECKING:
     from . import tabular
+    from .asking import Request
+    from .closed_forms import Exact, exact
+    from .comparison import compare, sweep
+    from .diagnosis import Diagnosis, diagnose
+    from .gait import animate_gait
+    from .learner import Learner
+    from .learning import learn
+    from .study import Study
 
 __version__ = "0.1.0"
 
@@ -114,10 +114,27 @@ def get_include() -> str:
     return str(Path(__file__).with_name("include"))
 
 
+# A program that only estimates gradients need not wait for these modules.
+_IMPORTED_ON_USE = {
+    "asking": ["Request"],
+    "closed_forms": ["Exact", "exact"],
+    "comparison": ["compare", "sweep"],
+    "diagnosis": ["Diagnosis", "diagnose"],
+    "gait": ["animate_gait"],
+    "learner": ["Learner"],
+    "learning": ["learn"],
+    "study": ["Study"],
+    "tabular": ["tabular"],
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        """`tabular` needs more of SciPy, so it is imported on use."""
-        if name == "tabular":
-            return import_module(".tabular", __name__)
+        for module, names in _IMPORTED_ON_USE.items():
+            if name in names:
+                source = import_module(f".{module}", __name__)
+                return globals().setdefault(name, getattr(source, name, source))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -115,7 +115,9 @@ class MDP(Environment):
         return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_aliases", "_pairs")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_aliases", "_pairs")
+        }
 
     def __repr__(self) -> str:
         return (
