@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from lanes cimport LANES, allocate, vectors
+from lanes cimport LANES, allocate, any_nan, lanes, vectors
 from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
 from pgcore_api cimport pg_agent, pg_policy
 
@@ -35,13 +35,15 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
     """For each row of `inputs`, in episodes of `steps` rows: the action, and the noise if asked.
 
     Both are (rows, outputs), with a discrete action in the first column. The episodes are the
-    rollouts from `rollout` on. Without a key, the policy does not explore.
+    rollouts from `rollout` on. Without a key, the policy does not explore. An action that is not
+    finite raises OverflowError.
     """
     cdef const pg_policy* p = <pg_policy*>PyCapsule_GetPointer(table.capsule, "pg_policy")
     cdef Py_ssize_t n = inputs.shape[0] // steps, width = p.noises, v, t, at, slot, i
     results = np.empty((1 + give_noise, inputs.shape[0], width))
     cdef double[:, :, ::1] out = results
     cdef uint64_t seed_key = key or 0
+    cdef lanes poison = 0.0
     cdef Streams streams
     cdef pg_agent agent
     memset(&agent, 0, sizeof(agent))
@@ -66,10 +68,14 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
                     for slot in range(agent.count):
                         observation[i * LANES + slot] = inputs[at + slot * steps, i]
                 p.act(p.constants, &agent)
-                from_lanes(agent.action, width, agent.count, &out[0, at, 0], steps * width)
-                if give_noise:
-                    from_lanes(agent.noise, width, agent.count, &out[1, at, 0], steps * width)
+                for i in range(out.shape[0]):  # the noise follows the action
+                    from_lanes(agent.action + i * width * LANES, width, agent.count,
+                               &out[i, at, 0], steps * width)
+                for i in range(width):
+                    poison = poison + 0.0 * (<lanes*>agent.action)[i]
     free(agent.scratch)
+    if any_nan(poison):
+        raise OverflowError("the policy's action is not finite.")
     return results
 
 

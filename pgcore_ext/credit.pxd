@@ -12,6 +12,11 @@ cdef enum Credit:
     REWARD_TO_GO  # w_t = G_t − b_t
 
 
+cdef inline double next_discount(double discount, double factor) noexcept nogil:
+    """Left to round, γ^t would stay for ever at a subnormal number, and those are very slow."""
+    return discount * factor if discount > 1e-300 else 0
+
+
 cdef inline void begin_credit(Credit credit, double* running, const double* returns,
                               Py_ssize_t size, Py_ssize_t group) noexcept nogil:
     """Set the row that is carried from step to step."""
@@ -44,11 +49,10 @@ cdef inline void subtract_baseline(double* x, Py_ssize_t count, Py_ssize_t group
         present = min(count, group)
         # Measured from one member, equal values give exactly zero rather than rounding error.
         offset = (excess(x, present, x[0]) - (group - present) * x[0]) * (1.0 / group)
-        leave_one_out(x, present, x[0], offset, group)
+        rescale(x, present, x[0], offset, others_factor(group))
         x, count = x + group, count - group
 
 
-cdef inline void leave_one_out(double* x, Py_ssize_t count, double origin, double offset,
-                               Py_ssize_t group) noexcept nogil:
-    """Subtract the mean of the others, given that the whole group's is origin + offset."""
-    rescale(x, count, origin, offset, group / (group - 1.0))
+cdef inline double others_factor(Py_ssize_t group) noexcept nogil:
+    """x minus the mean of the others is this times x minus the mean of the whole group."""
+    return group / (group - 1.0)

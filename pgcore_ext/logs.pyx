@@ -4,85 +4,77 @@ Steps are rows of flat arrays. Episode i takes `lengths[i]` rows from `starts[i]
 rows are never read.
 """
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from credit cimport REWARD_TO_GO, Credit, begin_credit, carry_credit, leave_one_out
+from credit cimport REWARD_TO_GO, Credit, begin_credit, next_discount, others_factor
 from lanes cimport allocate, dot
 
 import numpy as np
 
 
-cdef enum:
-    WIDTH = 16  # episodes weighed at once
-
-
+@cython.final
 cdef class Log:
+    """Episodes must be sorted, the longest first."""
+
     cdef const double[::1] rewards
     cdef const int64_t[::1] starts, lengths
     cdef Py_ssize_t n, longest
-    cdef double* memory
     cdef double* discounts
+    cdef double* mean_reward
     cdef double* mean_to_go
     cdef double* totals
     cdef readonly object returns
     cdef readonly bint finite
 
     def __cinit__(self, rewards, starts, lengths, double discount):
-        cdef Py_ssize_t i, t, first = 0
         self.rewards, self.starts, self.lengths = rewards, starts, lengths
-        self.n, self.returns = self.starts.shape[0], np.empty(self.starts.shape[0])
-        for i in range(self.n):
-            if self.lengths[i] > self.lengths[first]:
-                first = i
-        self.longest = self.lengths[first]
-        self.discounts = self.memory = allocate(2 * self.longest)
-        self.mean_to_go = self.memory + self.longest
+        self.n, self.longest = self.starts.shape[0], self.lengths[0]
+        self.returns, self.discounts = np.empty(self.n), allocate(3 * self.longest + 1)
+        self.mean_reward = self.discounts + self.longest
+        self.mean_to_go = self.mean_reward + self.longest
         cdef double[::1] returns = self.returns
         self.totals = &returns[0]
         with nogil:
-            for t in range(self.longest):
-                self.discounts[t] = self.discounts[t - 1] * discount if t else 1
-            self.survey(&self.rewards[self.starts[first]])
+            self.survey(discount)
 
     def __dealloc__(self):
-        free(self.memory)
+        free(self.discounts)
 
-    cdef void survey(self, const double* origin) noexcept nogil:
+    cdef void survey(self, double discount) noexcept nogil:
         """Each return, and the mean G_t, which is the G_t of the mean rewards."""
-        cdef Py_ssize_t i, t, length, longest = self.longest
-        cdef double* mean = self.mean_to_go
+        cdef Py_ssize_t live = 0, i, t, length
+        cdef const double* origin = &self.rewards[self.starts[0]]
         cdef const double* reward
-        cdef double poison = 0, to_go = 0
-        memset(mean, 0, longest * sizeof(double))
+        cdef double* mean = self.mean_reward
+        cdef double poison = 0, factor = 1, share = 1.0 / self.n
+        for t in range(self.longest):
+            self.discounts[t], factor = factor, next_discount(factor, discount)
+        memset(mean, 0, self.longest * sizeof(double))
         for i in range(self.n):
             reward, length = &self.rewards[self.starts[i]], self.lengths[i]
-            # Measured from the longest episode, equal rewards give exactly their own mean.
-            for t in range(length):
+            for t in range(length):  # so that equal rewards give exactly their own mean
                 mean[t] += reward[t] - origin[t]
-            for t in range(length, longest):
-                mean[t] -= origin[t]
             self.totals[i] = dot(self.discounts, reward, length)
             poison += 0 * self.totals[i]
-        for t in range(longest):
-            mean[t] = self.discounts[t] * (origin[t] + mean[t] / self.n)
-        for t in range(longest - 1, -1, -1):
-            mean[t] = to_go = to_go + mean[t]
-        self.finite = poison == 0
+        self.finite, self.mean_to_go[self.longest] = poison == 0, 0
+        for t in range(self.longest - 1, -1, -1):
+            while live < self.n and self.lengths[live] > t:
+                live += 1
+            mean[t] = origin[t] + (mean[t] - (self.n - live) * origin[t]) * share
+            self.mean_to_go[t] = self.mean_to_go[t + 1] + self.discounts[t] * mean[t]
 
     def weights(self, int credit, bint baseline, double[::1] weights_out):
         """w_t for each row."""
-        cdef Py_ssize_t first = 0, i, t
-        cdef double* tile = self.begin(<Credit>credit, baseline)
+        cdef double* constant = self.begin(<Credit>credit, baseline)
+        cdef Py_ssize_t i
         with nogil:
-            while first < self.n:
-                for i in range(self.weigh(<Credit>credit, baseline, first, tile)):
-                    for t in range(self.lengths[first + i]):
-                        weights_out[self.starts[first + i] + t] = tile[t * WIDTH + i]
-                first += WIDTH
-        free(tile)
+            for i in range(self.n):
+                self.weigh(<Credit>credit, baseline, i, constant[i], &weights_out[self.starts[i]])
+        free(constant)
 
     def linear_terms(self, int credit, bint baseline, const double[:, ::1] features, bint by_step,
                      const double[:, :] noise, const double[::1] precisions, Py_ssize_t first,
@@ -91,53 +83,50 @@ cdef class Log:
 
         Reading logs is bound by memory, so this runs along the rows instead of making lanes.
         """
-        cdef Py_ssize_t size = features.shape[1], done = 0, episode, i, j, k, t
+        cdef Py_ssize_t size = features.shape[1], i, j, k, t
         cdef Sum s
         cdef double[12] total
-        cdef double* tile = self.begin(<Credit>credit, baseline)
-        s.pitch, s.noise_pitch = size, noise.strides[0] // <Py_ssize_t>sizeof(double)
+        cdef double* constant = self.begin(<Credit>credit, baseline)
+        s.weight, s.pitch = constant + self.n, size
+        s.noise_pitch = noise.strides[0] // <Py_ssize_t>sizeof(double)
         with nogil:
-            while done < terms_out.shape[1]:
-                self.weigh(<Credit>credit, baseline, first + done, tile)
-                for i in range(min(<Py_ssize_t>WIDTH, terms_out.shape[1] - done)):
-                    episode = first + done + i
-                    s.weight, s.steps = tile + i, self.lengths[episode]
-                    for j in range(noise.shape[1]):
-                        s.noise, k = &noise[self.starts[episode], j], 0
-                        while k < size:
-                            s.features = &features[0 if by_step else self.starts[episode], k]
-                            for t in range(sum_some(s, size - k, total)):
-                                terms_out[j * size + k, done + i] = precisions[j] * total[t]
-                                k += 1
-                done += WIDTH
-        free(tile)
+            for i in range(first, first + terms_out.shape[1]):
+                self.weigh(<Credit>credit, baseline, i, constant[i], constant + self.n)
+                for j in range(noise.shape[1]):
+                    s.noise, s.steps, k = &noise[self.starts[i], j], self.lengths[i], 0
+                    while k < size:
+                        s.features = &features[0 if by_step else self.starts[i], k]
+                        for t in range(sum_some(s, size - k, total)):
+                            terms_out[j * size + k, i - first] = precisions[j] * total[t]
+                            k += 1
+        free(constant)
 
     cdef double* begin(self, Credit credit, bint baseline) except NULL:
-        """Memory for a tile of weights, [step][episode], followed by every episode's credit."""
-        cdef double* tile = allocate((self.longest + 1) * WIDTH + self.n)
-        cdef double* running = tile + self.longest * WIDTH
-        memset(running + self.n, 0, WIDTH * sizeof(double))
-        begin_credit(credit, running, self.totals, self.n, self.n if baseline else 1)
-        return tile
+        """Each episode's weight if that is constant, followed by room for one episode's steps."""
+        cdef double* constant = allocate(self.n + self.longest)
+        begin_credit(credit, constant, self.totals, self.n, self.n if baseline else 1)
+        return constant
 
-    cdef Py_ssize_t weigh(self, Credit credit, bint baseline, Py_ssize_t first,
-                          double* tile) noexcept nogil:
-        """Fill the tile for the episodes from `first` on, and return how many there are."""
-        cdef Py_ssize_t count = min(<Py_ssize_t>WIDTH, self.n - first), longest = 0, i, t
-        cdef double* running = tile + self.longest * WIDTH + first
-        cdef const double* reward
-        for i in range(count):
-            longest = max(longest, self.lengths[first + i])
-        memset(tile, 0, longest * WIDTH * sizeof(double))
-        for i in range(count if credit == REWARD_TO_GO else 0):
-            reward = &self.rewards[self.starts[first + i]]
-            for t in range(self.lengths[first + i]):
-                tile[t * WIDTH + i] = self.discounts[t] * reward[t]
-        for t in range(longest - 1, -1, -1):
-            carry_credit(credit, running, tile + t * WIDTH, WIDTH)
-            if credit == REWARD_TO_GO and baseline and self.n > 1:
-                leave_one_out(tile + t * WIDTH, WIDTH, self.mean_to_go[t], 0, self.n)
-        return count
+    cdef void weigh(self, Credit credit, bint baseline, Py_ssize_t episode, double constant,
+                    double* out) noexcept nogil:
+        cdef Py_ssize_t length = self.lengths[episode], t
+        cdef const double* reward = &self.rewards[self.starts[episode]]
+        cdef const double* discounts = self.discounts
+        cdef const double* mean = self.mean_reward
+        cdef double centred = baseline and self.n > 1, later, last
+        cdef double scale = others_factor(self.n) if centred else 1
+        if credit != REWARD_TO_GO:
+            for t in range(length):
+                out[t] = constant
+            return
+        for t in range(length):
+            out[t] = (scale * discounts[t]) * (reward[t] - centred * mean[t])
+        later, t = -centred * scale * self.mean_to_go[length], length - 1
+        while t > 0:  # two steps at once, which halves the wait for each sum
+            last, later = later + out[t], later + (out[t] + out[t - 1])
+            out[t], out[t - 1], t = last, later, t - 2
+        if t == 0:
+            out[0] += later
 
 
 cdef struct Sum:
@@ -168,7 +157,7 @@ cdef inline Py_ssize_t sum_features(Sum s, int width, double* out) noexcept nogi
     for k in range(width):
         total[k] = 0
     for t in range(s.steps):
-        factor = s.weight[t * WIDTH] * s.noise[t * s.noise_pitch]
+        factor = s.weight[t] * s.noise[t * s.noise_pitch]
         for k in range(width):
             total[k] += factor * s.features[t * s.pitch + k]
     for k in range(width):

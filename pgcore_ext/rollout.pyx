@@ -9,7 +9,7 @@ from libcpp.atomic cimport atomic
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
-from credit cimport NO_SCORE, Credit
+from credit cimport NO_SCORE, Credit, next_discount
 from lanes cimport allocate, take_moments
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
 from pgcore_api cimport PG_TERMINATED, pg_environment, pg_policy
@@ -225,7 +225,7 @@ cdef class Simulation:
                 self.record_ends(b, start)
             if not collect_rewards(b, discount):
                 return NOT_FINITE
-            discount *= self.discount
+            discount = next_discount(discount, self.discount)
             if live == 0:
                 break
             compact(b, live)
@@ -261,7 +261,8 @@ cdef class Simulation:
         for slot in range(b.world.count):
             if b.length[slot] == b.steps:
                 at = start + <Py_ssize_t>b.identity[slot]
-                self.lengths[at], self.terminated[at] = b.steps, b.world.ended[slot] == PG_TERMINATED
+                self.lengths[at] = b.steps
+                self.terminated[at] = b.world.ended[slot] == PG_TERMINATED
                 for i in range(self.final_states.shape[1]):
                     self.final_states[at, i] = b.world.state[i * b.stride + slot]
 

@@ -37,7 +37,8 @@ cdef class Stepper:
         self.environment = <pg_environment*>PyCapsule_GetPointer(table.capsule, "pg_environment")
         self.table, self.limit, self.autoreset = table, limit, autoreset
         self.actions, self.observations, self.rewards = actions, observations_out, rewards_out
-        self.terminated, self.truncated = terminated_out.view(np.uint8), truncated_out.view(np.uint8)
+        self.terminated = terminated_out.view(np.uint8)
+        self.truncated = truncated_out.view(np.uint8)
         self.steps = np.zeros(len(actions), np.int64)
         cdef const pg_environment* e = self.environment
         cdef pg_world* world = &self.world

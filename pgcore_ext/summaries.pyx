@@ -48,6 +48,26 @@ def moments(double[:, ::1] columns):
     return result
 
 
+def pool(const double[:, ::1] groups, Py_ssize_t count, Py_ssize_t group):
+    """The `moments` of all episodes, from those of each group in turn. The last has the rest."""
+    result = np.zeros((2, groups.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t last = groups.shape[0] // 2 - 1, g, i
+    cdef double size, offset
+    for g in range(last + 1):  # measured from the first group, equal means leave exactly zero
+        size = group if g < last else count - last * group
+        for i in range(groups.shape[1]):
+            out[0, i] += size / count * (groups[2 * g, i] - groups[0, i])
+    for g in range(last + 1):
+        size = group if g < last else count - last * group
+        for i in range(groups.shape[1]):
+            offset = groups[2 * g, i] - groups[0, i] - out[0, i]
+            out[1, i] += groups[2 * g + 1, i] + size * offset * offset
+    for i in range(groups.shape[1]):
+        out[0, i] += groups[0, i]
+    return result
+
+
 def triangulate(const double[:, ::1] columns):
     """The transpose of R in columnsᵀ = QR, shape (d + 1, k) with k = min(n, d + 1)."""
     cdef int width = columns.shape[0], n = columns.shape[1], panel, info, i

@@ -6,7 +6,7 @@ y is measured from its start, so that it begins at zero like every policy's memo
 from libc.math cimport M_LN2, M_PI, cos, exp
 
 from lanes cimport lanes, multiply_add, row, rows, vectors
-from pgcore_api cimport pg_agent
+from pgcore_api cimport PG_STRETCH, pg_agent
 from policies.heads cimport Spread, draw_standard_noise, precision_of, score_log_sigma, sigma_of
 from policies.parameters cimport Parameters, parameter, parameters_of
 
@@ -15,6 +15,12 @@ cdef struct Constants:
     Py_ssize_t dof, basis, learned_sigma
     double dt, alpha, beta
     double numbers[1]  # σ and the goal for each joint; then Φ, `basis` numbers for every step
+
+cdef struct Product:
+    # Σ_t weighted[t] features[t], over a stretch
+    const lanes* weighted
+    const double* features
+    Py_ssize_t steps, basis
 
 cdef enum:
     TILE = 6  # sums that stay in registers while the steps go by
@@ -50,6 +56,8 @@ cdef void normalise(double* x, Py_ssize_t n, double wanted) noexcept:
         total += x[k]
     for k in range(n):
         x[k] = wanted * x[k] / total
+        if x[k] < 1e-100:  # its products would be subnormal, which takes a hundred times as long
+            x[k] = 0
 
 
 cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
@@ -103,10 +111,11 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
                     double* sum_out) noexcept nogil:
     """∇log π = Φ ε / σ²."""
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t dof = c.dof, basis = c.basis, v, j, tile, first, t, k
+    cdef Py_ssize_t dof = c.dof, basis = c.basis, v, j, k, t
+    cdef lanes weighted[PG_STRETCH]
     cdef const double* features = &c.numbers[0] + 2 * dof + agent.step * basis
-    cdef lanes partial[TILE]
-    cdef lanes weighted, precision = 0.0
+    cdef Product p = Product(&weighted[0], features, steps, basis)
+    cdef lanes precision = 0.0
     cdef rows noise, weights, sums
 
     for j in range(dof):
@@ -118,16 +127,29 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
                                          parameters_of(agent, v), j)
             if c.learned_sigma >= 0:
                 score_log_sigma(steps, weights, noise, dof, precision, &sums[c.learned_sigma + j])
-            for tile in range((basis + TILE - 1) // TILE):
-                first = tile * TILE
-                for k in range(TILE):
-                    partial[k] = 0.0
-                for t in range(steps):
-                    weighted = weights[t] * noise[t * dof]
-                    for k in range(TILE):
-                        if first + k < basis:
-                            partial[k] = partial[k] + features[t * basis + first + k] * weighted
-                for k in range(TILE):
-                    if first + k < basis:
-                        sums[j * basis + first + k] = multiply_add(
-                            precision, partial[k], sums[j * basis + first + k])
+            for t in range(steps):
+                weighted[t] = weights[t] * noise[t * dof]
+            k, sums = 0, sums + j * basis
+            while k + TILE <= basis:
+                k += add_tile(p, k, TILE, precision, sums)
+            while k + 3 <= basis:
+                k += add_tile(p, k, 3, precision, sums)
+            while k < basis:
+                k += add_tile(p, k, 1, precision, sums)
+
+
+cdef inline int add_tile(Product p, Py_ssize_t first, int width, lanes scale,
+                         rows sums) noexcept nogil:
+    cdef lanes total[TILE]
+    cdef const double* features = p.features + first
+    cdef Py_ssize_t t
+    cdef int k
+    for k in range(width):
+        total[k] = 0.0
+    for t in range(p.steps):
+        for k in range(width):
+            total[k] = multiply_add(features[k], p.weighted[t], total[k])
+        features += p.basis
+    for k in range(width):
+        sums[first + k] = multiply_add(scale, total[k], sums[first + k])
+    return width

@@ -3,7 +3,7 @@
 from libc.math cimport NAN
 
 from elementary cimport exponential, nearest, sin_cos
-from lanes cimport lanes, less, multiply_add, rows, where
+from lanes cimport lanes, less, minimum, multiply_add, rows, where
 
 
 cdef enum Kind:
@@ -42,7 +42,7 @@ cdef inline void transform(Py_ssize_t kind, const double* numbers, rows x, Py_ss
             for i in range(inputs):
                 part = (x[i] - numbers[(k + 1) * inputs + i]) * numbers[i]
                 total = multiply_add(part, part, total)
-            out[k] = exponential(-0.5 * total)
+            out[k] = exponential(-0.5 * minimum(460.0, total))  # less would breed slow subnormals
     elif kind == FOURIER:  # each feature's frequencies and phase
         for k in range(size):
             total = numbers[k * (inputs + 1) + inputs]

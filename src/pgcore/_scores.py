@@ -50,7 +50,7 @@ class Scores:
         direction, spans = np.ascontiguousarray(direction), self._stretches(episodes)
         in_threads(
             lambda part: self._replay(spans[:, part]).slopes(direction, rows),
-            jobs(spans.shape[1], WIDTH * self.d),
+            jobs(spans[2], self.d),
             self.workers,
         )
         return rows
@@ -66,7 +66,7 @@ class Scores:
             return out
 
         lower, at_once = np.zeros((d, d)), max(2, min(64, 8 * PIECE // d**2))
-        parts = jobs(spans.shape[1], WIDTH * d * (1 + d // 32), 4 * WIDTH)
+        parts = jobs(spans[2], min(d * (1 + d // 32), MIN_THREADED_WORK // 400))
         for first in range(0, len(parts), at_once):
             lower += sum(in_threads(of, parts[first : first + at_once], self.workers))
         return lower + lower.T - np.diag(lower.diagonal())
@@ -93,7 +93,7 @@ class Scores:
         out[-1] = last_row[episodes]
         in_threads(
             lambda part: self._replay(spans[:, part]).terms(weights, out[:, part]),
-            jobs(spans.shape[1], int(spans[2, 0]) * self.d),
+            jobs(spans[2], self.d),
             self.workers,
         )
         return out
@@ -110,10 +110,18 @@ class Scores:
         return Replay(self.policy._table.capsule, self.theta, self.inputs, self.noise, spans)
 
 
-def jobs(n: int, cost: int, fewest: int = 0) -> list[slice]:
-    """Slices of n spans: worth a thread each, and short enough to notice Ctrl-C between."""
-    size = WIDTH * (1 + max(fewest, 4 * MIN_THREADED_WORK // cost) // WIDTH)
-    return [slice(first, first + size) for first in range(0, n, size)]
+def jobs(lengths: Indices, cost: int, most: int | None = None) -> list[slice]:
+    """Slices of spans: worth a thread each, and short enough to notice Ctrl-C between.
+
+    `cost` is that of a step.
+    """
+    n, steps = len(lengths), 4 * MIN_THREADED_WORK // cost + 1
+    if n <= WIDTH or n * lengths[0] <= steps:
+        return [slice(0, n)]
+    before = lengths.cumsum()[WIDTH - 1 : -1 : WIDTH]
+    steps = steps if most is None else max(steps, before[-1] // most)
+    edges = [0, *WIDTH * (1 + np.diff(before // steps, prepend=0).nonzero()[0]), n]
+    return list(map(slice, edges, edges[1:]))
 
 
 def _cut(spans: Indices) -> Indices:

@@ -78,7 +78,7 @@ class Tracks(NamedTuple):
         cls.check_size(task, n, states, actions)
         steps = [new((n, task.horizon, width)) for width in (states, actions, task.policy.outputs)]
         ends = new((n, states)), new(n, np.int64), new(n, np.bool_)
-        return cls(new((n, task.horizon)), *steps, *ends)  # type: ignore[call-arg]
+        return cls._make([new((n, task.horizon)), *steps, *ends])
 
 
 def simulate(

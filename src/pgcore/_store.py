@@ -129,7 +129,7 @@ class Store:
         arguments = credit, baseline, self.inputs, self.by_step, self.noise, precisions
         in_threads(
             lambda part: self.log.linear_terms(*arguments, part.start, out[:-1, part]),
-            jobs(self.n, self.d * int(self.lengths[0]), self.n // 16),  # each reads all the returns
+            jobs(self.lengths, self.d, most=16),  # each reads all the returns
             self.workers,
         )
         return iter([out])
@@ -156,4 +156,4 @@ def _record(
     if task.environment.terminates:
         taken = np.flatnonzero(np.arange(task.horizon) < tracks.lengths[:, None])
         steps = [x.take(taken, axis=0) for x in steps]
-    return Tracks(*steps, *tracks[4:])  # type: ignore[arg-type]
+    return Tracks._make([*steps, *tracks[4:]])

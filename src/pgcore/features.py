@@ -49,9 +49,10 @@ class Features(ABC):
         states = np.atleast_1d(check.finite_array("states", states))
         size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
         check.fits("The features of these states", 8 * len(rows) * size)
-        features = act(self.table(rows.shape[1]), np.empty(0), rows)
-        if not check.all_finite(features):
-            raise ValueError(f"states must lie in the domain of {self!r}.")
+        try:
+            features = act(self.table(rows.shape[1]), np.empty(0), rows)
+        except OverflowError:
+            raise ValueError(f"states must lie in the domain of {self!r}.") from None
         return features.reshape(*states.shape[:-1], size)
 
 

@@ -135,7 +135,7 @@ class Task:
         tracks = Tracks.allocate(new, self, n, environment.states, environment.actions)
         done = simulate(self, Sampling(bool(explore)), theta[None], key, range(n), threads, tracks)
         if environment.choices is not None:
-            tracks = tracks._replace(actions=tracks.actions[..., 0].astype(np.int64))  # type: ignore[arg-type]
+            tracks = tracks._replace(actions=tracks.actions[..., 0].astype(np.int64))
         return Rollouts(self, done.results[0, 0], *tracks)
 
     def controller(self) -> object:

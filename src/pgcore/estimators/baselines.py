@@ -27,13 +27,13 @@ class ValueBaseline:
         check.instance("features", self.features, Features, "one of pgcore.features")
 
     def _weights(self, store: Store, credit: Credit) -> Array:
-        states, ones = store.observed("ValueBaseline"), np.ones(store.n, np.int64)
+        states = store.observed("ValueBaseline")
         episodes = np.arange(store.n).repeat(store.lengths)
         steps = np.arange(len(episodes)) - (store.lengths.cumsum() - store.lengths)[episodes]
         rows, weights = store.starts[episodes] + steps, np.zeros(len(store.rewards))
         if credit == Credit.RETURN:
-            first, every = states[store.starts], np.arange(store.n)
-            critic = Critic(self.features, first, 1.0 * ones[:, None], every, ones, store.workers)
+            first, every, ones = states[store.starts], np.arange(store.n), np.ones((store.n, 1))
+            critic = Critic(self.features, first, ones, every, np.ones_like(every), store.workers)
             weights[rows] = _errors(critic, store.returns, every, every, 0 * every)[episodes]
             return weights
         times, longest = np.zeros((len(weights), 3)), store.lengths[0]

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from .. import _checks as check
@@ -67,9 +68,9 @@ class Critic:
         return out
 
 
-def of_others(by_fold: Array) -> Array:
+def of_others(by_fold: ArrayLike) -> Array:
     """For each fold, the sum over the others. Subtracting from a total would lose precision."""
-    return np.asarray(np.einsum("fg,g...->f...", 1 - np.eye(FOLDS), by_fold))
+    return np.asarray(np.einsum("fg,g...->f...", 1 - np.eye(FOLDS), np.asarray(by_fold)))
 
 
 @lru_cache(maxsize=16)

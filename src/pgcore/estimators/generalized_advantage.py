@@ -62,7 +62,7 @@ class GeneralizedAdvantage(ScoreEstimator):
         beyond, at_end[last] = self.features(store.final_states) * ~store.terminated[:, None], gamma
         earned, reach = (critic.sums(store.to_go(x, gamma)) for x in (rewards, at_end))
         fits = critic.fit(
-            of_others(np.array([earned[:, own].sum(axis=1) for own in EPISODES_OF])),
+            of_others([earned[:, own].sum(axis=1) for own in EPISODES_OF]),
             np.array([product(reach[:, own], beyond[own]) for own in EPISODES_OF]),
         )
         values = critic.values(fits)

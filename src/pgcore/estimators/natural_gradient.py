@@ -89,7 +89,9 @@ class NaturalGradient(ScoreEstimator):
             if groups == 1:
                 return np.full(store.d, np.inf)
             residuals, pulls = weights - store.scores.slopes(gradient), np.zeros((groups, store.d))
-            for piece in store.scores.each_terms(residuals, 1.0 * np.arange(store.n) % groups):
+            for piece in store.scores.each_terms(
+                residuals, np.arange(store.n, dtype=float) % groups
+            ):
                 np.add.at(pulls, piece[-1].astype(np.int64), piece[:-1].T / store.n)
             spread = [descend(pull) for pull in pulls - np.mean(pulls, axis=0)]
             return np.asarray(np.linalg.norm(spread, axis=0) * np.sqrt(groups / (groups - 1)))

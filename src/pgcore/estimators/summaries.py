@@ -49,15 +49,8 @@ class Average:
     @classmethod
     def of_groups(cls, moments: Array, count: int, group: int) -> Self:
         """From each group's mean and sum of squares in turn. The last group has the remainder."""
-        _check_finite(moments)
-        if len(moments) == 2:
-            return cls(count, moments[0], moments[1])
-        sizes = np.full((len(moments) // 2, 1), float(group))
-        sizes[-1] += count - group * len(sizes)
-        offsets = moments[::2] - moments[0]
-        shift = (sizes * offsets).sum(axis=0) / count
-        squares = (moments[1::2] + sizes * (offsets - shift) ** 2).sum(axis=0)
-        return cls(count, moments[0] + shift, squares)
+        moments = _check_finite(kernel.pool(moments, count, group) if len(moments) > 2 else moments)
+        return cls(count, moments[0], moments[1])
 
     def merge(self, other: Self) -> Self:
         _check_alike(self, other, "mean")

@@ -87,9 +87,11 @@ class DMP(Policy):
         features = self.features(steps, dt=dt)
         table, clock = self._table(features, dt), np.empty((len(features), 0))
         check.fits("This path", 32 * len(clock) * self.dof)
-        rates = act(table, theta, clock, steps=len(clock))[0]
-        if not check.all_finite(rates):
-            raise ValueError(f"dt must be small enough for the spring to be stable, got {dt}.")
+        try:
+            rates = act(table, theta, clock, steps=len(clock))[0]
+        except OverflowError:
+            message = f"dt must be small enough for the spring to be stable, got {dt}."
+            raise ValueError(message) from None
         return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))
 
     def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:

@@ -123,9 +123,12 @@ class Network(Policy):
         states = check.last_axis("states", states, self.inputs)
         rows = states.reshape(-1, self.inputs)
         check.fits("The actions for these states", 16 * len(rows) * self.outputs)
-        results = act(self._table, theta, rows, key, 1, 0, noise)
-        if not check.all_finite(results):
-            raise ValueError(f"states must give finite actions through {self.features!r}.")
+        try:
+            results = act(self._table, theta, rows, key, 1, 0, noise)
+        except OverflowError:
+            raise ValueError(
+                f"states must give finite actions through {self.features!r}."
+            ) from None
         return results.reshape(len(results), *states.shape[:-1], self.outputs)
 
     def _probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:

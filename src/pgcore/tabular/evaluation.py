@@ -40,9 +40,8 @@ def policy_values(mdp: MDP, weights: NDArray[Any]) -> Array:
 
 def chain_values(chain: Chain, discount: float) -> Array:
     """Solve V = r + γPV. A state that can never earn anything is worth 0, even without an end."""
-    *transitions, rewards = chain
-    size, possible = len(rewards), chain.probabilities.nonzero()
-    states, successors, probabilities = (x[possible] for x in transitions)
+    rewards, size, possible = chain.rewards, len(chain.rewards), chain.probabilities.nonzero()
+    states, successors = chain.states[possible], chain.successors[possible]
     earning = spread_back(states, successors, 1, np.append(rewards == 0, True))[0] >= 0
     if discount == 1:
         trapped = spread_back(states, successors, 1, earning)[0][:size] < 0
@@ -53,7 +52,7 @@ def chain_values(chain: Chain, discount: float) -> Array:
                 "the policy never ends, and goes on collecting rewards."
             )
     inner = earning[successors]
-    entries = -discount * probabilities[inner], (states[inner], successors[inner])
+    entries = -discount * chain.probabilities[possible][inner], (states[inner], successors[inner])
     return _solve(entries, rewards) if rewards.any() else np.zeros(size)
 
 

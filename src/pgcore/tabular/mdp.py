@@ -96,9 +96,9 @@ class MDP(Environment):
     @property
     def transitions(self) -> Any:
         """Sparse (S·A, S). What a row lacks of 1 is its chance of ending the episode."""
-        entries, shape = (self._probabilities, self._successors, self._rows), self._rewards.shape
-        # A copy, since SciPy may merge its entries in place.
-        return scipy.sparse.csr_array(entries, (*shape, self.n_states + 1), copy=True)[:, :-1]
+        entries: Any = self._probabilities, self._successors, self._rows
+        shape = len(self._rewards), self.n_states + 1
+        return scipy.sparse.csr_array(entries, shape, copy=True)[:, :-1]  # SciPy may merge in place
 
     def q_values(self, values: ArrayLike) -> Array:
         """The reward plus the discounted value of what follows, (S, A)."""
