@@ -6,7 +6,7 @@ task = pg.tasks.pendulum()
 
 
 def train(seed):
-    estimator, step = pg.NaturalGradient(64, damping=3.0), pg.KLStep(pg.Decay(3.0, half_life=25))
+    estimator, step = pg.NaturalGradient(64), pg.KLStep(pg.Decay(3.0, half_life=25))
     return pg.learn(task, estimator, step, episodes=12_800, rng=seed).theta
 
 

@@ -21,7 +21,7 @@ if __name__ == "__main__":
         "REINFORCE": pg.Reinforce(),
         "Policy gradient theorem": pg.PolicyGradientTheorem(),
         "With a value baseline": pg.PolicyGradientTheorem(baseline=pg.ValueBaseline()),
-        "Generalized advantage": pg.GeneralizedAdvantage(decay=0.5, discount=0.8),
+        "Generalized advantage": pg.GeneralizedAdvantage(trace_decay=0.5, discount=0.8),
     }
     diagnosis = pg.diagnose(task, [0, 0], estimators, rollouts=[10, 30, 100, 300], rng=0)
     print(diagnosis)

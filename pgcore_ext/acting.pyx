@@ -5,6 +5,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
+from interrupts cimport Watch, watch
 from lanes cimport LANES, allocate, any_nan, lanes, vectors
 from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
 from pgcore_api cimport pg_agent, pg_policy
@@ -43,6 +44,7 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
     results = np.empty((1 + give_noise, inputs.shape[0], width))
     cdef double[:, :, ::1] out = results
     cdef uint64_t seed_key = key or 0
+    cdef Watch watching = Watch(0, 0)
     cdef lanes poison = 0.0
     cdef Streams streams
     cdef pg_agent agent
@@ -54,26 +56,29 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
     streams.state = agent.memory + LANES * p.memories
     agent.stride, agent.shared, agent.theta = LANES, True, &theta[0] if p.parameters else NULL
     agent.random = &streams.random if key is not None else NULL
-    with nogil:
-        memset(observation, 0, LANES * (p.inputs + width) * sizeof(double))
-        for v in range(vectors(n)):
-            agent.count = min(<Py_ssize_t>LANES, n - v * LANES)
-            memset(agent.memory, 0, LANES * p.memories * sizeof(double))
-            if agent.random:
-                open_streams(&streams, agent.count, LANES)
-                seed(&streams, 0, LANES, seed_key, FOR_ACTIONS, rollout + v * LANES, False)
-            for t in range(steps):
-                agent.step, at = t, v * LANES * steps + t
-                for i in range(p.inputs):
-                    for slot in range(agent.count):
-                        observation[i * LANES + slot] = inputs[at + slot * steps, i]
-                p.act(p.constants, &agent)
-                for i in range(out.shape[0]):  # the noise follows the action
-                    from_lanes(agent.action + i * width * LANES, width, agent.count,
-                               &out[i, at, 0], steps * width)
-                for i in range(width):
-                    poison = poison + 0.0 * (<lanes*>agent.action)[i]
-    free(agent.scratch)
+    try:
+        with nogil:
+            memset(observation, 0, LANES * (p.inputs + width) * sizeof(double))
+            for v in range(vectors(n)):
+                agent.count = min(<Py_ssize_t>LANES, n - v * LANES)
+                memset(agent.memory, 0, LANES * p.memories * sizeof(double))
+                if agent.random:
+                    open_streams(&streams, agent.count, LANES)
+                    seed(&streams, 0, LANES, seed_key, FOR_ACTIONS, rollout + v * LANES, False)
+                for t in range(steps):
+                    agent.step, at = t, v * LANES * steps + t
+                    for i in range(p.inputs):
+                        for slot in range(agent.count):
+                            observation[i * LANES + slot] = inputs[at + slot * steps, i]
+                    watch(&watching, 100 + p.parameters + width)
+                    p.act(p.constants, &agent)
+                    for i in range(out.shape[0]):  # the noise follows the action
+                        from_lanes(agent.action + i * width * LANES, width, agent.count,
+                                   &out[i, at, 0], steps * width)
+                    for i in range(width):
+                        poison = poison + 0.0 * (<lanes*>agent.action)[i]
+    finally:
+        free(agent.scratch)
     if any_nan(poison):
         raise OverflowError("the policy's action is not finite.")
     return results

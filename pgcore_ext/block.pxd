@@ -5,6 +5,7 @@
 
 from libc.string cimport memset
 
+from interrupts cimport Watch
 from lanes cimport vectors
 from noise cimport STREAM_ROWS, Streams
 from pgcore_api cimport pg_agent, pg_environment, pg_policy, pg_world
@@ -46,6 +47,7 @@ cdef struct Block:
     double* noises
     double* observations
     double* traces
+    Watch watch
     int phases, swaps
     Phase phase[MAX_SLOTS]
     Swap swap[MAX_SLOTS]

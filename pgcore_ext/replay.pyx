@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from interrupts cimport Watch, watch
 from lanes cimport LANES, across, allocate, lanes, rows
 from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy
 from policies.products cimport Pitch, add_outer_products
@@ -32,6 +33,8 @@ cdef class Replay:
     cdef pg_agent agent
     cdef lanes* weight
     cdef lanes* sums
+    cdef lanes* kept  # scores that wait to be squared
+    cdef Watch watch
 
     def __cinit__(self, policy, theta, inputs, noise, spans):
         self.policy = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy")
@@ -48,6 +51,7 @@ cdef class Replay:
 
     def __dealloc__(self):
         free(self.agent.scratch)
+        free(self.kept)
 
     def terms(self, const double[::1] weights, double[:, :] terms_out):
         """Σ_t w_t ψ_t for each span, (d, n), where the last axis is contiguous."""
@@ -81,7 +85,8 @@ cdef class Replay:
     def add_fisher(self, double[:, ::1] fisher_out):
         """Add Σ ψ_t ψ_tᵀ to the lower triangle, (d, d)."""
         cdef Py_ssize_t d = self.policy.parameters, kept = 0, vector, longest, stretch, t
-        cdef lanes* scores = <lanes*>allocate((DEPTH + BAND) * d * LANES)
+        self.kept = self.kept or <lanes*>allocate((DEPTH + BAND) * d * LANES)
+        cdef lanes* scores = self.kept
         with nogil:
             for vector in range(pieces(self.spans.shape[1], LANES)):
                 longest = self.begin(vector)
@@ -92,7 +97,6 @@ cdef class Replay:
                         if kept == 0:
                             add_squares(scores, DEPTH, d, scores + DEPTH * d, &fisher_out[0, 0])
             add_squares(scores, kept, d, scores + DEPTH * d, &fisher_out[0, 0])
-        free(scores)
 
     def slopes(self, const double[::1] direction, double[::1] slopes_out):
         """direction · ψ_t for each row."""
@@ -122,10 +126,11 @@ cdef class Replay:
             longest = max(longest, self.spans[2, self.first + slot])
         return longest
 
-    cdef Py_ssize_t load(self, Py_ssize_t step, Py_ssize_t end) noexcept nogil:
+    cdef Py_ssize_t load(self, Py_ssize_t step, Py_ssize_t end) except -1 nogil:
         """Show the policy a stretch from `step` on, with weights of 1, and return its length."""
         cdef Py_ssize_t steps = min(<Py_ssize_t>PG_STRETCH, end - step), slot, t
         cdef double* weight = <double*>self.weight
+        watch(&self.watch, steps * (100 + self.policy.parameters))
         self.agent.step = step
         self.to_lanes(&self.inputs[0, 0], self.policy.inputs, 0, steps,
                       <double*>self.agent.observation)

@@ -1,15 +1,14 @@
 """The rollout loop, which joins any environment to any policy."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit, next_discount
+from interrupts cimport Watch, watch
 from lanes cimport allocate, take_moments
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
 from pgcore_api cimport PG_TERMINATED, pg_environment, pg_policy
@@ -59,7 +58,6 @@ cdef class Simulation:
     cdef uint8_t[::1] terminated
     cdef atomic[Py_ssize_t] next_block
     cdef atomic[bint] cancelled
-    cdef double next_signal_check
     cdef readonly Py_ssize_t group, blocks, workspace
     cdef readonly object results
 
@@ -107,7 +105,7 @@ cdef class Simulation:
     def cancel(self):
         self.cancelled.store(True)
 
-    def work(self, bint watch_signals):
+    def work(self):
         """Run blocks until none is left.
 
         Return None, or the block, rollout, step and status of a failure; a divergence has status 0.
@@ -115,17 +113,16 @@ cdef class Simulation:
         cdef Block b
         cdef Outcome outcome = FINISHED
         cdef Py_ssize_t index = 0, start = 0
+        b.watch = Watch(0, 0)
         cdef double* memory = allocate(self.workspace // sizeof(double))
         try:
             with nogil:
-                if watch_signals:
-                    self.next_signal_check = now() + 0.05
                 while outcome == FINISHED:
                     index = self.next_block.fetch_add(1)
                     if index >= self.blocks:
                         break
                     start = self.prepare(&b, index, memory)
-                    outcome = self.simulate(&b, start, watch_signals)
+                    outcome = self.simulate(&b, start)
                     if outcome == FINISHED:
                         self.report(&b, start, index % self.blocks_per_span)
             if outcome == NOT_FINITE or outcome == FAILED:
@@ -193,8 +190,7 @@ cdef class Simulation:
                 for j in range(part.size):
                     theta[j] += self.thetas[part.batch, i]
 
-    cdef Outcome simulate(self, Block* b, Py_ssize_t start,
-                          bint watch_signals) except? CANCELLED nogil:
+    cdef Outcome simulate(self, Block* b, Py_ssize_t start) except? CANCELLED nogil:
         cdef const pg_environment* environment = self.environment
         cdef double discount = 1
         cdef Py_ssize_t t, live = b.size
@@ -204,7 +200,8 @@ cdef class Simulation:
         if b.status:
             return FAILED
         for t in range(self.horizon):
-            if t % 32 == 0 and self.interrupted(watch_signals):
+            watch(&b.watch, 125_000 + self.policy.parameters)  # a user's step may be slow
+            if self.cancelled.load():
                 return CANCELLED
             turn_to(b, t)
             if self.policy.inputs:
@@ -231,15 +228,7 @@ cdef class Simulation:
             compact(b, live)
         return FINISHED
 
-    cdef int interrupted(self, bint watch_signals) except -1 nogil:
-        # Taking the GIL can mean a wait for other threads, so it is rare.
-        if watch_signals and now() > self.next_signal_check:
-            with gil:
-                PyErr_CheckSignals()
-            self.next_signal_check = now() + 0.05
-        return self.cancelled.load()
-
-    cdef void report(self, Block* b, Py_ssize_t start, Py_ssize_t place) noexcept nogil:
+    cdef int report(self, Block* b, Py_ssize_t start, Py_ssize_t place) except -1 nogil:
         cdef Py_ssize_t terms = self.policy.parameters if b.scored else 0, i, to
         cdef Part part = Part(0, 0, 0, 0)
         cdef double* x
@@ -253,6 +242,7 @@ cdef class Simulation:
                                  &self.out[part.batch, 2 * place + 1, to])
                 else:
                     memcpy(&self.out[part.batch, to, part.rollout], x, part.size * sizeof(double))
+        return 0
 
     cdef void record_ends(self, const Block* b, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t slot, at, i
@@ -279,9 +269,3 @@ cdef inline void record(const Block* b, Py_ssize_t start, const double* buffer,
                 __builtin_prefetch(out + 2 * width + 8 + i, 1)
             for i in range(width):
                 out[i] = buffer[i * stride + slot]
-
-
-cdef double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + 1e-9 * time.tv_nsec

@@ -4,6 +4,7 @@ from libc.math cimport isfinite
 
 from block cimport FEW_PARAMETERS, Block, Phase, exchange, turn_to
 from credit cimport REWARD_TO_GO, Credit, begin_credit, carry_credit, subtract_baseline
+from interrupts cimport watch
 from lanes cimport LANES, across, any_nan, lanes, less, minimum, row, vectors, where
 from pgcore_api cimport PG_STRETCH, pg_agent
 
@@ -77,7 +78,7 @@ cdef inline Py_ssize_t first_failed(const Block* b) noexcept nogil:
     return 0
 
 
-cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nogil:
+cdef inline int go_back(Block* b, Credit credit, Py_ssize_t group) except -1 nogil:
     """Fill `terms`, and return them and the returns to the slots that the rollouts started in."""
     cdef const double* terms_end = b.terms + b.scored * b.policy.parameters * b.stride
     cdef bint few = b.policy.parameters <= FEW_PARAMETERS
@@ -105,10 +106,11 @@ cdef inline void go_back(Block* b, Credit credit, Py_ssize_t group) noexcept nog
             for v in range(1 if few else vectors(phase.count)):
                 score(b, start, end, v * LANES, phase.count if few else LANES)
             end = start
+    return 0
 
 
-cdef inline void score(Block* b, Py_ssize_t start, Py_ssize_t end, Py_ssize_t slot,
-                       Py_ssize_t count) noexcept nogil:
+cdef inline int score(Block* b, Py_ssize_t start, Py_ssize_t end, Py_ssize_t slot,
+                      Py_ssize_t count) except -1 nogil:
     """Add some steps of `count` rollouts, from `slot` on, to their terms."""
     cdef pg_agent agent
     cdef Py_ssize_t steps
@@ -122,3 +124,5 @@ cdef inline void score(Block* b, Py_ssize_t start, Py_ssize_t end, Py_ssize_t sl
         agent.trace += slot * b.policy.traces
         b.policy.score(b.policy.constants, &agent, steps, b.world.reward + slot, b.terms + slot)
         start += steps
+        watch(&b.watch, steps * b.policy.parameters)
+    return 0

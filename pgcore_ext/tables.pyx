@@ -51,7 +51,7 @@ cdef class EnvironmentTable:
             table[0] = (<pg_environment*><size_t>source)[0]
         table.states, table.observed = environment.states, environment.observed
         table.actions, table.choices = environment.actions, environment.choices or 0
-        table.capacity, table.scratch = environment.capacity, environment.scratch
+        table.capacity, table.scratch = environment._capacity, environment._scratch
         table.stochastic, table.terminates = environment.stochastic, environment.terminates
 
 

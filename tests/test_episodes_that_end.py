@@ -128,7 +128,7 @@ def test_generalized_advantages_bootstrap_at_a_time_limit_and_not_at_an_end(batc
         for t in reversed(range(batch.lengths[i])):
             advantage, following = 1 + 0.98 * following - value + 0.98 * decay * advantage, value
             expected += scores[t] * advantage / 37
-    estimator = pg.GeneralizedAdvantage(37, decay=decay, features=pg.features.Polynomial(0))
+    estimator = pg.GeneralizedAdvantage(37, trace_decay=decay, features=pg.features.Polynomial(0))
     assert_close(estimate(estimator), expected, 1e-4)
 
 

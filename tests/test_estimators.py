@@ -61,7 +61,7 @@ def test_regression_formula(task, theta, kind, rollouts):
 
 
 def perturbations(estimator, task, theta):
-    sampling, rollouts = estimator.sampling(task), range(estimator.rollouts)
+    sampling, rollouts = estimator._sampling(task), range(estimator.rollouts)
     return simulate(task, sampling, theta[None], one_key(4), rollouts, 1).results[0, :-1].T
 
 

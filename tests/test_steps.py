@@ -8,7 +8,7 @@ import pgcore as pg
 def changes(step, gradients):
     memory, out = (), []
     for update, gradient in enumerate(np.asarray(gradients, dtype=float)):
-        change, memory = step.change(pg.Estimate(gradient, 0 * gradient, 1, 0.0), memory, update)
+        change, memory = step._change(pg.Estimate(gradient, 0 * gradient, 1, 0.0), memory, update)
         out.append(change)
     return np.array(out)
 

@@ -1,10 +1,10 @@
 """Play episodes of an MDP, and tally their returns and transitions."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
+from interrupts cimport Watch, watch
 from noise cimport scramble
 from tabular.model cimport Model, Slot, transition
 
@@ -103,7 +103,8 @@ cdef class Player:
     cdef Model model
     cdef bytes constants
     cdef uint64_t random
-    cdef Py_ssize_t counted, longest, since_check
+    cdef Py_ssize_t counted, longest
+    cdef Watch watch
     cdef vector[Step] steps
     cdef readonly Py_ssize_t cut_in  # the state where the latest episode to be cut was, or −1
 
@@ -186,8 +187,5 @@ cdef class Player:
             return False
         if t == <Py_ssize_t>self.steps.size():
             self.steps.resize(2 * t)
-        self.since_check += 1
-        if self.since_check % 4194304 == 0:
-            with gil:
-                PyErr_CheckSignals()
+        watch(&self.watch, self.model.actions)
         return True

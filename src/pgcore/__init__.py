@@ -28,6 +28,7 @@ from .estimators import (
     NaturalGradient,
     PolicyGradientTheorem,
     Reinforce,
+    Summary,
     ValueBaseline,
 )
 from .policies import (
@@ -92,6 +93,7 @@ __all__ = [
     "Rollouts",
     "Step",
     "Study",
+    "Summary",
     "Swimmer",
     "Task",
     "UnitStep",

@@ -19,6 +19,13 @@ _FLOAT = np.dtype(np.float64)
 MAX_ROLLOUTS = 10**9
 MAX_HORIZON = 10**6
 MAX_PARAMETERS = 10**6
+MAX_WIDTH = 10**5  # features, units, arms, or numbers in a state or an action
+MAX_LAYERS = 32
+MAX_DEGREE = 100
+MAX_JOINTS = MAX_BASIS = 1000
+MAX_LINKS, MAX_REGULATOR = 32, 128  # their kernels have arrays of these sizes
+MAX_TRANSITIONS = 2 * 10**8
+MAX_COPIES = 10**6
 MAX_TRIALS = 10**5
 MAX_WORKERS = 1024
 MAX_BYTES = 8 * 2**30

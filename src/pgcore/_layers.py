@@ -34,8 +34,8 @@ def network_table(
     for outputs in widths:
         layers += [width + bias, outputs, weights, source, source + width + bias]
         weights, source, width = weights + outputs * (width + bias), source + width + bias, outputs
-    header = [inputs, features.kind, size, width, len(widths), bias, softmax, learned_sigma]
-    constants = pack([*header, source + width, *layers, sigmas, features.numbers(inputs)])
+    header = [inputs, features._kind, size, width, len(widths), bias, softmax, learned_sigma]
+    constants = pack([*header, source + width, *layers, sigmas, features._numbers(inputs)])
     parameters = weights + width * (learned_sigma >= 0)
     activations = source + width
     traces = activations if activations <= MOST_TRACED else 0

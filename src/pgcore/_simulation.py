@@ -104,14 +104,14 @@ def simulate(
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
     threads = min(workers, simulation.blocks, room, work // _threads.MIN_THREADED_WORK or 1)
-    with task.environment.exclusive():
-        threads = 1 if task.environment.capacity else threads
+    with task.environment._exclusive():
+        threads = 1 if task.environment._capacity else threads
         failures = _threads.share(simulation.work, simulation.cancel, threads)
         if any(failures):
             _, index, step, status = min(filter(None, failures))
             row, rollout = divmod(index, len(rollouts))
             if status:
-                raise task.environment.failure(status, rollouts[rollout], step)
+                raise task.environment._failure(status, rollouts[rollout], step)
             error = DivergenceError(
                 f"rollout {rollouts[rollout]} diverged at step {step}: "
                 "its state, action or reward is not finite."

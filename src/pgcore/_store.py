@@ -64,7 +64,7 @@ class Store:
         per_episode = Tracks.check_size(task, len(rollouts), states, 0) // len(rollouts)
         # Most of the padding is never touched, if it comes in pieces whose memory is used again.
         size = max(WIDEST_GROUP, PIECE // per_episode) if environment.terminates else len(rollouts)
-        unit = environment.capacity or WIDEST_GROUP
+        unit = environment._capacity or WIDEST_GROUP
         parts = [piece for part in cut(rollouts, size) for piece in compute.cut(part, unit)]
         pieces = compute.map(_record, task, theta, key, states, each=parts)
         tracks = (
@@ -121,7 +121,7 @@ class Store:
 
     def each_credited(self, credit: Credit, baseline: bool) -> Iterator[Array]:
         """The same with the weights of that credit."""
-        precisions = self.policy.plain_precisions
+        precisions = self.policy._plain_precisions
         if precisions is None or self.d * self.n > 8 * PIECE:
             return self.each_columns(self.weights(credit, baseline))
         out = np.empty((self.d + 1, self.n))

@@ -40,16 +40,16 @@ def count_workers(workers: int | None) -> int:
     return workers if workers > 0 else cores + 1 + workers
 
 
-def share(work: Callable[[bool], T], cancel: Callable[[], None], threads: int) -> list[T]:
-    """Call `work(is_caller)` on several threads, each of which takes jobs until none is left.
+def share(work: Callable[[], T], cancel: Callable[[], None], threads: int) -> list[T]:
+    """Call `work` on several threads, each of which takes jobs until none is left.
 
     If this thread fails or is interrupted, `cancel` tells the others to stop.
     """
     if threads == 1:
-        return [work(True)]
+        return [work()]
     try:
-        helpers = [_pool.submit(work, False) for _ in range(threads - 1)]
-        return [work(True), *(helper.result() for helper in helpers if not helper.cancel())]
+        helpers = [_pool.submit(work) for _ in range(threads - 1)]
+        return [work(), *(helper.result() for helper in helpers if not helper.cancel())]
     finally:
         cancel()
 
@@ -70,7 +70,7 @@ def in_threads(
         waiting.clear()
         stop()
 
-    def work(is_caller: bool) -> None:
+    def work() -> None:
         try:
             for i, job in queue:
                 results[i] = function(job)

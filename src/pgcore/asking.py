@@ -58,7 +58,7 @@ class Request:
         return action.copy()
 
     def __repr__(self) -> str:
-        return f"<Request {self.index}>"
+        return f"<Request {self.index}: {len(self._actions)} of {len(self.noise)} steps taken>"
 
 
 def make_requests(task: Task, thetas: Array, explore: bool, key: int) -> list[Request]:
@@ -136,7 +136,7 @@ def _steps(name: str, value: ArrayLike, steps: int, width: int) -> Array:
 def _noise(
     task: Task, request: Request, states: Array, actions: ArrayLike | None, steps: int
 ) -> Array:
-    policy: Policy = task.policy
+    policy: Policy = task._placed
     if isinstance(policy, Network) and not len(states):
         raise ValueError(f"states must be told, since {type(policy).__name__} reads them.")
     if actions is None:
@@ -145,7 +145,7 @@ def _noise(
         return request.noise[:steps].copy()
     chosen = _steps("actions", actions, steps, task.environment.actions)
     if isinstance(policy, DMP):
-        return policy.noise(request.theta, chosen, dt=getattr(task.environment, "dt", None))
+        return policy.noise(request.theta, chosen)
     assert isinstance(policy, Network)
     return policy.noise(request.theta, states, chosen[:, 0] if policy.discrete else chosen)
 

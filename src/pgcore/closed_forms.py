@@ -36,7 +36,7 @@ class Exact:
 def exact(task: Task, theta: ArrayLike) -> Exact:
     """J, ∇J and F for a regulator under `LinearGaussian`, or an MDP under `LinearSoftmax`."""
     check.instance("task", task, Task, "a Task")
-    task.policy.check_score()
+    task.policy._check_score()
     check.fits("The Fisher matrix of this many parameters", 16 * task.n_parameters**2)
     with np.errstate(over="ignore", invalid="ignore"):
         result = solve(task.environment, task, check.parameters(theta, task.n_parameters))

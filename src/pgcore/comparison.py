@@ -18,12 +18,12 @@ from ._threads import in_threads
 from .estimators import Estimator
 from .learner import Learner, advance, choose_method
 from .learning import budget
-from .methods import Method
+from .methods import Method, Recipe
 from .steps import Step
 from .study import Study
 from .task import Task
 
-Entry: TypeAlias = tuple[Estimator, Step] | Method | None
+Entry: TypeAlias = tuple[Estimator, Step] | Recipe | None
 Result: TypeAlias = tuple[Indices, Array, Array]  # a trial's episodes, returns and θ
 
 
@@ -62,7 +62,7 @@ def compare(
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
-        if entry is None or isinstance(entry, Method):
+        if entry is None or isinstance(entry, Recipe):
             method = choose_method(task, entry, None)
         elif isinstance(entry, tuple | list) and len(entry) == 2:
             method = choose_method(task, *entry)
@@ -112,7 +112,7 @@ def _on_threads(
     task: Task, jobs: list[Job], threads: int, progress: bool | None
 ) -> list[list[Result]]:
     """With a thread for each job, one job's Python runs while another's kernel does."""
-    outer = 1 if task.environment.capacity else min(threads, len(jobs))
+    outer = 1 if task.environment._capacity else min(threads, len(jobs))
     stopped, inner = threading.Event(), Compute(threads // outer)
 
     def going_on(episodes: int) -> bool:

@@ -42,6 +42,7 @@ class Diagnosis:
         return {name: np.sqrt(variance / self.repeats) for name, variance in self.variance.items()}
 
     def plot(self) -> Figure:
+        """The bias, the variance and the angle against the rollouts, in three panels."""
         figure = new_figure((11, 3.8))
         bias, variance, angle = axes = figure.subplots(1, 3)
         lines = []

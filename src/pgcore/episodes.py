@@ -35,14 +35,17 @@ class Episodes:
         rewards: Any,
         lengths: ArrayLike | None = None,
         discount: float = 1.0,
-        **critic: Any,
+        states: Any = None,
+        final_states: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
     ) -> None:
         """From `scores`, ∇log π at each step, (n, T, d)."""
         layout = Layout(rewards, lengths)
         rows = layout.flatten("scores", scores)
         ones = np.ndarray((len(rows), 1), np.float64, _ONE, 0, (0, 0))  # quicker than broadcast_to
         # A score is that of a linear Gaussian policy with itself as features, and ε = σ = 1.
-        self._build(layout, _linear(rows.shape[1], 1, 1.0), None, rows, ones, discount, **critic)
+        policy, critic = _linear(rows.shape[1], 1, 1.0), (states, final_states, terminated)
+        self._build(layout, policy, None, rows, False, ones, discount, *critic)
         self._unchecked = {"scores": rows}
 
     @classmethod
@@ -55,7 +58,9 @@ class Episodes:
         rewards: Any,
         lengths: ArrayLike | None = None,
         discount: float = 1.0,
-        **critic: Any,
+        states: Any = None,
+        final_states: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
     ) -> Self:
         """From a policy a = W Φ + ε, ε ~ N(0, σ²), with θ = W.ravel().
 
@@ -78,7 +83,8 @@ class Episodes:
             else tuple(check.shaped("sigma", sigma, epsilon.shape[1:]).tolist())
         )
         policy = _linear(phi.shape[1], epsilon.shape[1], sigmas)
-        self._build(layout, policy, None, phi, epsilon, discount, by_step=by_step, **critic)
+        critic = states, final_states, terminated
+        self._build(layout, policy, None, phi, by_step, epsilon, discount, *critic)
         return self
 
     @classmethod
@@ -89,10 +95,11 @@ class Episodes:
         *,
         actions: Any,
         rewards: Any,
-        states: Any = None,
         lengths: ArrayLike | None = None,
         discount: float = 1.0,
-        **critic: Any,
+        states: Any = None,
+        final_states: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
     ) -> Self:
         """From the `actions` that `policy` sampled at θ, before any clipping, in `states`.
 
@@ -106,7 +113,7 @@ class Episodes:
         noise = np.zeros((len(chosen), policy.outputs))
         network: Network
         if isinstance(policy, DMP):
-            network, inputs = policy.as_network(None, int(layout.lengths.max()))
+            network, inputs = policy._as_network(int(layout.lengths.max()))
             for start, length in zip(layout.starts, layout.lengths, strict=True):
                 noise[start : start + length] = policy.noise(theta, chosen[start : start + length])
         else:
@@ -117,10 +124,8 @@ class Episodes:
             layout.require_finite("states", inputs)
             chosen = chosen[taken, 0] if policy.discrete and chosen.shape[1] == 1 else chosen[taken]
             noise[taken] = policy.noise(theta, inputs[taken], chosen)
-        self._build(
-            layout, network, theta, inputs, noise, discount,
-            by_step=network is not policy, states=states, **critic,
-        )  # fmt: skip
+        by_step, critic = network is not policy, (states, final_states, terminated)
+        self._build(layout, network, theta, inputs, by_step, noise, discount, *critic)
         self._unchecked = {}
         return self
 
@@ -136,15 +141,14 @@ class Episodes:
         policy: Network,
         theta: Array | None,
         inputs: Array,
+        by_step: bool,
         noise: Array,
         discount: float,
-        *,
-        by_step: bool = False,
-        states: Any = None,
-        final_states: ArrayLike | None = None,
-        terminated: ArrayLike | None = None,
+        states: Any,
+        final_states: ArrayLike | None,
+        terminated: ArrayLike | None,
     ) -> None:
-        policy.check_score()
+        policy._check_score()
         n, seen, final, ended = len(layout.lengths), None, None, None
         if states is not None:
             seen = layout.flatten("states", states)

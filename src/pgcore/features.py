@@ -19,30 +19,32 @@ from ._layers import network_table
 
 __all__ = ["Fourier", "OneHot", "Polynomial", "RadialBasis", "Raw", "Scaled"]
 
-MAX_FEATURES = 10**5
-
 
 class Features(ABC):
-    kind: ClassVar[int]  # as in features.pxd
+    """Φ(x), which a policy or a critic computes in its kernel. Call it to see the values."""
+
+    _kind: ClassVar[int]  # as in features.pxd
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() & {"low", "high", "centres", "width"}:
             vars(self)[name] = check.finite_array(name, vars(self)[name]).copy()
 
     @abstractmethod
-    def count(self, inputs: int) -> int:
+    def _count(self, inputs: int) -> int:
         """How many features states of this size have. Raises ValueError if they do not fit."""
 
     @abstractmethod
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         """What the kernel reads."""
 
     def size(self, inputs: int) -> int:
-        return check.integer("the number of features", self.count(inputs), 1, MAX_FEATURES)
+        """How many features a state of `inputs` numbers has."""
+        inputs = check.integer("inputs", inputs, 1, check.MAX_WIDTH)
+        return check.integer("the number of features", self._count(inputs), 1, check.MAX_WIDTH)
 
-    def table(self, inputs: int) -> PolicyTable:
+    def _table(self, inputs: int) -> PolicyTable:
         """A policy kernel whose action is the features."""
-        return _table(self, inputs)
+        return _featurizer(self, inputs)
 
     def __call__(self, states: ArrayLike) -> Array:
         """(..., K), for `states` of shape (..., inputs)."""
@@ -50,14 +52,14 @@ class Features(ABC):
         size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
         check.fits("The features of these states", 8 * len(rows) * size)
         try:
-            features = act(self.table(rows.shape[1]), np.empty(0), rows)
+            features = act(self._table(rows.shape[1]), np.empty(0), rows)
         except OverflowError:
             raise ValueError(f"states must lie in the domain of {self!r}.") from None
         return features.reshape(*states.shape[:-1], size)
 
 
 @lru_cache(maxsize=16)
-def _table(features: Features, inputs: int) -> PolicyTable:
+def _featurizer(features: Features, inputs: int) -> PolicyTable:
     return network_table(inputs, features, [], np.zeros(features.size(inputs)))
 
 
@@ -65,12 +67,12 @@ def _table(features: Features, inputs: int) -> PolicyTable:
 class Raw(Features):
     """The state itself."""
 
-    kind = 0
+    _kind = 0
 
-    def count(self, inputs: int) -> int:
+    def _count(self, inputs: int) -> int:
         return inputs
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         return np.empty(0)
 
 
@@ -81,12 +83,12 @@ class Scaled(Features):
     low: ArrayLike
     high: ArrayLike
 
-    kind = 1
+    _kind = 1
 
-    def count(self, inputs: int) -> int:
+    def _count(self, inputs: int) -> int:
         return len(_box(self.low, self.high, inputs)[0])
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         low, span = _box(self.low, self.high, inputs)
         return np.column_stack([2 / span, -1 - 2 * low / span])
 
@@ -97,15 +99,15 @@ class Polynomial(Features):
 
     degree: int
 
-    kind = 2
+    _kind = 2
 
     def __post_init__(self) -> None:
-        vars(self)["degree"] = check.integer("degree", self.degree, 0, 100)
+        vars(self)["degree"] = check.integer("degree", self.degree, 0, check.MAX_DEGREE)
 
-    def count(self, inputs: int) -> int:
+    def _count(self, inputs: int) -> int:
         return math.comb(inputs + self.degree, self.degree)
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         places: dict[tuple[int, ...], int] = {(): 0}
         recipes = [(0, 0)]
         for degree in range(1, self.degree + 1):
@@ -122,12 +124,12 @@ class RadialBasis(Features):
     centres: ArrayLike
     width: ArrayLike
 
-    kind = 3
+    _kind = 3
 
-    def count(self, inputs: int) -> int:
-        return len(self.numbers(inputs)) - 1
+    def _count(self, inputs: int) -> int:
+        return len(self._numbers(inputs)) - 1
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         centres = check.finite_array("centres", self.centres)
         centres = centres[:, None] if centres.ndim == 1 == inputs else centres
         if centres.ndim != 2 or centres.shape[1] != inputs:
@@ -146,16 +148,16 @@ class Fourier(Features):
     low: ArrayLike
     high: ArrayLike
 
-    kind = 4
+    _kind = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["order"] = check.integer("order", self.order, 0, MAX_FEATURES)
+        vars(self)["order"] = check.integer("order", self.order, 0, check.MAX_WIDTH)
 
-    def count(self, inputs: int) -> int:
+    def _count(self, inputs: int) -> int:
         return math.prod([self.order + 1] * len(_box(self.low, self.high, inputs)[0]))
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         low, span = _box(self.low, self.high, inputs)
         orders = np.array(list(itertools.product(range(self.order + 1), repeat=inputs)))
         frequencies = np.pi * orders / span
@@ -171,16 +173,16 @@ class OneHot(Features):
 
     sizes: int | Sequence[int]
 
-    kind = 5
+    _kind = 5
 
     def __post_init__(self) -> None:
         sizes = np.atleast_1d(self.sizes).tolist()
-        vars(self)["sizes"] = tuple(check.integer("sizes", n, 1, MAX_FEATURES) for n in sizes)
+        vars(self)["sizes"] = tuple(check.integer("sizes", n, 1, check.MAX_WIDTH) for n in sizes)
 
-    def count(self, inputs: int) -> int:
-        return math.prod(int(size) for size in self.numbers(inputs))
+    def _count(self, inputs: int) -> int:
+        return math.prod(int(size) for size in self._numbers(inputs))
 
-    def numbers(self, inputs: int) -> Array:
+    def _numbers(self, inputs: int) -> Array:
         return check.shaped("sizes", self.sizes, (inputs,))
 
 

@@ -14,6 +14,7 @@ from ._checks import Array
 from ._kernels.stepper import Stepper
 from ._simulation import DivergenceError
 from .environments import CartPole, Environment
+from .environments.external import Declared
 
 NO_LIMIT = 10**18
 LARGE = float(np.finfo(np.float32).max)
@@ -30,7 +31,7 @@ class _Copies:
         self.observations, self.rewards = np.zeros((count, environment.observed)), np.zeros(count)
         self.terminated, self.truncated = np.zeros((2, count), np.bool_)
         arrays = self.actions, self.observations, self.rewards, self.terminated, self.truncated
-        self.stepper = Stepper(environment.table(), limit, autoreset, *arrays)
+        self.stepper = Stepper(environment._table(), limit, autoreset, *arrays)
         self.observation_space = gymnasium.spaces.Box(
             -LARGE, LARGE, (environment.observed,), np.float64
         )
@@ -72,8 +73,12 @@ class Env(gymnasium.Env[Array, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Env, (self._copies.environment,), {"spec": self.spec}
 
+    def __repr__(self) -> str:
+        return f"Env({self._copies.environment!r})"
+
     @property
     def dt(self) -> float | None:
+        """The seconds in a step, if it has any."""
         return getattr(self._copies.environment, "dt", None)
 
     def reset(
@@ -95,7 +100,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         self, environment: Environment, num_envs: int, max_episode_steps: int | None = None
     ) -> None:
         self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
-        self.num_envs = check.integer("num_envs", num_envs, 1, 10**6)
+        self.num_envs = check.integer("num_envs", num_envs, 1, check.MAX_COPIES)
         limit = NO_LIMIT if max_episode_steps is None else max_episode_steps
         limit = check.integer("max_episode_steps", limit, 1, NO_LIMIT)
         self._copies = _Copies(_built_in(environment), self.num_envs, limit, autoreset=True)
@@ -123,7 +128,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
 
 
 def _built_in(environment: Environment) -> Environment:
-    if not isinstance(environment, Environment) or hasattr(environment, "declare"):
+    if not isinstance(environment, Environment) or isinstance(environment, Declared):
         raise TypeError(f"environment must be one of pgcore's own, got {environment!r}.")
     return environment
 

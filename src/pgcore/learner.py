@@ -17,7 +17,7 @@ from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from .asking import Report, Request, make_requests
 from .estimators import Estimate, Estimator
-from .methods import Classic, Method, Position
+from .methods import Classic, Method, Position, Recipe
 from .recommended import recommend
 from .steps import Memory, Step
 from .task import Task
@@ -42,7 +42,7 @@ class Learner:
     def __init__(
         self,
         task: Task,
-        estimator: Estimator | Method | None = None,
+        estimator: Estimator | Recipe | None = None,
         step: Step | None = None,
         *,
         theta: ArrayLike | None = None,
@@ -63,7 +63,7 @@ class Learner:
         """Whether Ctrl-C ended the latest `learn` early."""
         start = task.initial_theta(key) if theta is None else theta
         self._state = State(check.parameters(start, task.n_parameters).copy())
-        self._curve = Curve(task, not task.environment.costly if evaluate is None else evaluate)
+        self._curve = Curve(task, not task.environment._costly if evaluate is None else evaluate)
         self._curve.add(Point(0, self._state.theta, None))
         self._told: dict[int, Report] = {}
         return self
@@ -75,6 +75,7 @@ class Learner:
 
     @property
     def updates(self) -> int:
+        """How many have been made."""
         return self._state.updates
 
     @property
@@ -152,7 +153,7 @@ class Learner:
         cls,
         path: str | os.PathLike[str],
         task: Task,
-        estimator: Estimator | Method | None = None,
+        estimator: Estimator | Recipe | None = None,
         step: Step | None = None,
     ) -> Self:
         """Go on from a saved learner. A file holds no code, so give the task and method again."""
@@ -239,17 +240,17 @@ def _numbers(memory: ArrayLike) -> NDArray[Any]:
     return array
 
 
-def choose_method(task: Task, estimator: Estimator | Method | None, step: Step | None) -> Method:
+def choose_method(task: Task, estimator: Estimator | Recipe | None, step: Step | None) -> Method:
     """Refuses a method that cannot run on the task."""
     check.instance("task", task, Task, "a Task")
-    if step is None and (estimator is None or isinstance(estimator, Method)):
-        method = estimator or recommend(task)
+    if step is None and (estimator is None or isinstance(estimator, Recipe)):
+        method = estimator._method() if estimator else recommend(task)
         method.rollouts(task)
         return method
     if not isinstance(estimator, Estimator):
         raise TypeError(f"estimator must be an estimator such as Reinforce(), got {estimator!r}.")
     if not isinstance(step, Step):
         raise TypeError(f"step must be a step such as GradientAscent(0.1), got {step!r}.")
-    estimator.sampling(task)
-    step.check_fit(estimator)
+    estimator._sampling(task)
+    step._check_fit(estimator)
     return Classic(estimator, step)

@@ -17,14 +17,14 @@ from ._progress import progress_bar
 from ._seeds import Seed
 from .estimators import Estimator
 from .learner import Learner, advance
-from .methods import Method
+from .methods import Method, Recipe
 from .steps import Step
 from .task import Task
 
 
 def learn(
     task: Task | Learner | Callable[[Array], float],
-    estimator: Estimator | Method | None = None,
+    estimator: Estimator | Recipe | None = None,
     step: Step | None = None,
     *,
     episodes: int,

@@ -63,6 +63,13 @@ class Method(ABC):
         return 1
 
 
+class Recipe(ABC):
+    """The settings of a method that users give in place of an estimator and a step."""
+
+    @abstractmethod
+    def _method(self) -> Method: ...
+
+
 class Update(Estimate):
     """From a method that finds its next parameters itself. `gradient` is the change of θ."""
 
@@ -86,10 +93,10 @@ class SelfContained(Method):
         return [type(self).__name__]
 
     def propose(self, at: Position) -> tuple[Array, bool]:
-        raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be asked.")
+        raise ValueError(f"{self.names()[0]} plays its own episodes, so it cannot be asked.")
 
     def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Estimate:
-        raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be told.")
+        raise ValueError(f"{self.names()[0]} plays its own episodes, so it cannot be told.")
 
     def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
         return [self.run(at, compute) for at in positions]
@@ -133,7 +140,7 @@ class Classic(Method):
         assert isinstance(estimator, PerturbingEstimator)
         returns = [report.discounted(task.discount).sum() for report in told.values()]
         changes = self._perturbations(task, key, estimator)[list(told)]
-        return estimator._finish(estimator.summarize(changes, returns), len(theta))
+        return estimator._finish(estimator.summarize(changes, returns)._sums, len(theta))
 
     def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Estimate]:
         tasks, thetas, _, keys = zip(*positions, strict=True)
@@ -144,13 +151,13 @@ class Classic(Method):
     def move(
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
     ) -> tuple[Array, Memory]:
-        change, memory = self.step.change(estimate, memory, update)
+        change, memory = self.step._change(estimate, memory, update)
         if getattr(change, "shape", None) != theta.shape:
             raise ValueError(f"the step must have shape {theta.shape}, got {np.shape(change)}.")
         theta = theta + change
         if not check.all_finite(theta):
             raise DivergenceError("the step made the parameters infinite or NaN; lower its rate.")
-        return task.clip(theta), memory
+        return task._clip(theta), memory
 
     @staticmethod
     def _perturbations(task: Task, key: int, estimator: PerturbingEstimator) -> Array:

@@ -47,14 +47,14 @@ class Step(ABC):
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
         """The direction, and the memory for the next update. The first memory is empty."""
 
-    def change(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+    def _change(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
         direction, memory = self.direction(estimate, memory, update)
-        return self.length(update) * direction, memory
+        return self._length(update) * direction, memory
 
-    def length(self, update: int) -> float:
+    def _length(self, update: int) -> float:
         return check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
 
-    def check_fit(self, estimator: Estimator) -> None:  # noqa: B027
+    def _check_fit(self, estimator: Estimator) -> None:  # noqa: B027
         """Raise ValueError if this step cannot use that estimator's results."""
 
 
@@ -82,10 +82,10 @@ class KLStep(Step):
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
         return estimate.gradient / (estimate.fisher_norm or np.inf), memory
 
-    def length(self, update: int) -> float:
-        return math.sqrt(2 * super().length(update))
+    def _length(self, update: int) -> float:
+        return math.sqrt(2 * super()._length(update))
 
-    def check_fit(self, estimator: Estimator) -> None:
+    def _check_fit(self, estimator: Estimator) -> None:
         if not estimator.natural:
             raise ValueError(
                 f"KLStep needs the Fisher matrix, which {type(estimator).__name__} does not "

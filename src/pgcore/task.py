@@ -29,8 +29,9 @@ class Task:
 
     `environment` may also be a Gymnasium environment, a vector environment or a registered name.
     An episode lasts at most `horizon` steps, and γ is `discount`: by default 1, or an MDP's own.
-    `bounds` is (low, high), each a
-    number or one per parameter; learning clips θ to them after every update.
+    `bounds` is (low, high), each a number or one per parameter; learning clips θ to them after
+    every update. `evaluations` is how many episodes `evaluate` averages in a random environment:
+    by default 100, or 10 in one written in Python.
     """
 
     environment: Environment
@@ -39,7 +40,8 @@ class Task:
     _: KW_ONLY
     discount: float = _OWN
     bounds: tuple[ArrayLike, ArrayLike] | None = None
-    evaluations: int | None = None  # 100, or 10 in a costly environment
+    evaluations: int | None = None
+    _placed: Policy = field(init=False, repr=False)
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
     _box: tuple[Array, Array] = field(init=False, repr=False)
 
@@ -48,17 +50,18 @@ class Task:
             vars(self)["environment"] = Gymnasium(self.environment)
         check.instance("environment", self.environment, Environment, "pgcore's or Gymnasium's")
         check.instance("policy", self.policy, Policy, "a Policy")
-        self.policy.check_fit(self.environment)
+        placed = self.policy._placed_in(self.environment)
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
         own = getattr(self.environment, "discount", 1.0)
-        usual = 10 if self.environment.costly else 100
+        usual = 10 if self.environment._costly else 100
         evaluations = usual if self.evaluations is None else self.evaluations
         vars(self).update(
             horizon=horizon,
             discount=check.fraction("discount", own if self.discount is None else self.discount),
             evaluations=check.integer("evaluations", evaluations, 1, check.MAX_ROLLOUTS),
             _box=_box(self.bounds, self.n_parameters),
-            _tables=(self.environment.table(), self.policy.table(self.environment, horizon)),
+            _placed=placed,
+            _tables=(self.environment._table(), placed._kernel(horizon)),
         )
 
     @classmethod
@@ -83,6 +86,7 @@ class Task:
 
     @property
     def n_parameters(self) -> int:
+        """The size d of θ."""
         return self.policy.n_parameters
 
     def initial_theta(self, rng: Seed = None) -> Array:
@@ -143,20 +147,23 @@ class Task:
         from ._kernels.controller import controller
 
         network, by_step = self._network
-        featurizer = network.features.table(network.inputs) if by_step is None else None
+        featurizer = network.features._table(network.inputs) if by_step is None else None
         rows = b"" if by_step is None else by_step.tobytes()
         sizes = network.n_features, self.environment.actions, self.horizon
         return controller(self._tables[1], featurizer, rows, *sizes)
 
-    def clip(self, theta: Array) -> Array:
+    def clip(self, theta: ArrayLike) -> Array:
         """The nearest parameters within the bounds."""
+        return self._clip(check.parameters(theta, self.n_parameters, many=True))
+
+    def _clip(self, theta: Array) -> Array:
         low, high = self._box
         return np.minimum(np.maximum(theta, low), high)
 
     @cached_property
     def _network(self) -> tuple[Network, Array | None]:
         """A policy with the same score, and its input at each step if that is not the state."""
-        return self.policy.as_network(self.environment, self.horizon)
+        return self._placed._as_network(self.horizon)
 
 
 def _box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[Array, Array]:

@@ -32,7 +32,7 @@ class Arm(Environment):
     speed_cost: float = 1.0
     effort_cost: float = 0.01
 
-    kernel = "arm"
+    _kernel = "arm"
     terminates = True
 
     @property
@@ -43,8 +43,11 @@ class Arm(Environment):
     def states(self) -> int:
         return 2 * self.actions
 
-    def constants(self) -> Constants:
-        start, dt = check.vector("start", self.start, 1000), check.positive("dt", self.dt)
+    def _constants(self) -> Constants:
+        start, dt = (
+            check.vector("start", self.start, check.MAX_JOINTS),
+            check.positive("dt", self.dt),
+        )
         via, goal = check.shaped("via", self.via, (2,)), check.shaped("goal", self.goal, (2,))
         vars(self).update(start=start, via=via, goal=goal)
         steps = check.steps("duration", self.duration, dt)
@@ -63,6 +66,9 @@ class Arm(Environment):
             check.non_negative("effort_cost", self.effort_cost),
             start,
         ]
+
+    def _joints(self) -> ArrayLike:
+        return self.start
 
     def tip(self, states: ArrayLike) -> Array:
         """Where the tip is, (..., 2), for `states` of shape (..., states)."""

@@ -7,13 +7,11 @@ from .. import _checks as check
 from .._constants import Constants
 from .base import Environment
 
-MAX_SIZE = 10_000
-
 
 class _Bandit(Environment):
     noise: float
 
-    kernel = "bandit"
+    _kernel = "bandit"
     states, terminates = 1, True
 
     @property
@@ -32,8 +30,8 @@ class GaussianBandit(_Bandit):
     def actions(self) -> int:
         return np.size(self.target)
 
-    def constants(self) -> Constants:
-        target = vars(self)["target"] = check.vector("target", self.target, MAX_SIZE)
+    def _constants(self) -> Constants:
+        target = vars(self)["target"] = check.vector("target", self.target, check.MAX_WIDTH)
         return [len(target), False, check.non_negative("noise", self.noise), target]
 
 
@@ -48,6 +46,6 @@ class MultiArmedBandit(_Bandit):
     def choices(self) -> int:
         return np.size(self.means)
 
-    def constants(self) -> Constants:
-        means = vars(self)["means"] = check.vector("means", self.means, MAX_SIZE)
+    def _constants(self) -> Constants:
+        means = vars(self)["means"] = check.vector("means", self.means, check.MAX_WIDTH)
         return [len(means), True, check.non_negative("noise", self.noise), means]

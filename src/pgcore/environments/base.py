@@ -2,6 +2,8 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
+from numpy.typing import ArrayLike
+
 from .._constants import Constants, pack
 from .._kernels.tables import EnvironmentTable
 
@@ -9,9 +11,9 @@ from .._kernels.tables import EnvironmentTable
 class Environment(ABC):
     """The sizes and constants of a simulation whose steps run in a kernel."""
 
-    kernel: ClassVar[str]
+    _kernel: ClassVar[str]
     """The name of its file in pgcore_ext/environments/."""
-    costly: ClassVar[bool] = False
+    _costly: ClassVar[bool] = False
     """Whether episodes cost so much that learning should spend none on its curve."""
 
     @property
@@ -20,11 +22,11 @@ class Environment(ABC):
         """How many numbers make a state."""
 
     @abstractmethod
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         """The numbers that the kernel reads, in the order of its `Constants`. Checks them, too."""
 
     def __post_init__(self) -> None:
-        self.constants()
+        self._constants()
 
     @property
     def actions(self) -> int:
@@ -52,23 +54,27 @@ class Environment(ABC):
         return False
 
     @property
-    def scratch(self) -> int:
+    def _scratch(self) -> int:
         """Rows of scratch that its kernel needs."""
         return self.states
 
     @property
-    def capacity(self) -> int:
+    def _capacity(self) -> int:
         """If not 0, it runs one block at a time, of at most this many rollouts."""
         return 0
 
-    def table(self) -> EnvironmentTable:
-        return EnvironmentTable(self, f"environments.{self.kernel}", pack(self.constants()))
+    def _joints(self) -> ArrayLike | None:
+        """If its actions are the rates of joints, the angles at which those start."""
+        return None
 
-    def exclusive(self) -> AbstractContextManager[object]:
+    def _table(self) -> EnvironmentTable:
+        return EnvironmentTable(self, f"environments.{self._kernel}", pack(self._constants()))
+
+    def _exclusive(self) -> AbstractContextManager[object]:
         """Held during a simulation."""
         return nullcontext()
 
-    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+    def _failure(self, status: int, rollout: int, step: int) -> BaseException:
         """The error for a status that its kernel returned."""
         return RuntimeError(
             f"the environment failed with status {status} at step {step} of rollout {rollout}."

@@ -22,10 +22,10 @@ class CartPole(Environment):
     max_position: float = 2.4
     max_angle: float = math.radians(12)
 
-    kernel = "cart_pole"
+    _kernel = "cart_pole"
     states, choices, stochastic, terminates = 4, 2, True, True
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         pole_mass = check.positive("pole_mass", self.pole_mass)
         mass = check.positive("cart_mass", self.cart_mass) + pole_mass
         return [

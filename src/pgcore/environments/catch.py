@@ -16,10 +16,10 @@ class Catch(Environment):
     rows: int = 10
     columns: int = 5
 
-    kernel = "catch"
+    _kernel = "catch"
     states, choices, stochastic, terminates = 3, 3, True, True
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         return [
             check.integer("rows", self.rows, 2, check.MAX_HORIZON),
             check.integer("columns", self.columns, 1, check.MAX_HORIZON),

@@ -4,8 +4,6 @@ from .. import _checks as check
 from .._constants import Constants
 from .base import Environment
 
-MAX_SIZE = 10**5
-
 
 class Declared(Environment):
     """An environment whose sizes its user states."""
@@ -13,10 +11,10 @@ class Declared(Environment):
     if TYPE_CHECKING:
         states: int
     else:  # plain attributes in place of the properties
-        states = observed = actions = choices = stochastic = terminates = scratch = None
-        capacity = 0
+        states = observed = actions = choices = stochastic = terminates = _scratch = None
+        _capacity = 0
 
-    def declare(
+    def _declare(
         self,
         states: int,
         observed: int | None,
@@ -26,15 +24,17 @@ class Declared(Environment):
     ) -> None:
         if (actions is None) == (choices is None):
             raise ValueError("give either actions, if they are continuous, or choices.")
-        states = check.integer("states", states, 1, MAX_SIZE)
+        states = check.integer("states", states, 1, check.MAX_WIDTH)
         vars(self).update(
             states=states,
             observed=check.integer("observed", states if observed is None else observed, 0, states),
-            actions=check.integer("actions", 1 if actions is None else actions, 1, MAX_SIZE),
-            choices=None if choices is None else check.integer("choices", choices, 1, MAX_SIZE),
+            actions=check.integer("actions", 1 if actions is None else actions, 1, check.MAX_WIDTH),
+            choices=None
+            if choices is None
+            else check.integer("choices", choices, 1, check.MAX_WIDTH),
             stochastic=False,
             terminates=True,
-            scratch=1,
+            _scratch=1,
         )
         self.dt = None if dt is None else check.positive("dt", dt)
 
@@ -50,8 +50,8 @@ class External(Declared):
     for discrete ones, and `dt` if the policy is a movement primitive.
     """
 
-    kernel = "native"
-    costly = True
+    _kernel = "native"
+    _costly = True
 
     def __init__(
         self,
@@ -61,12 +61,12 @@ class External(Declared):
         choices: int | None = None,
         dt: float | None = None,
     ) -> None:
-        self.declare(states, None, actions, choices, dt)
+        self._declare(states, None, actions, choices, dt)
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         return []
 
-    def exclusive(self) -> NoReturn:
+    def _exclusive(self) -> NoReturn:
         raise ValueError(
             "pgcore cannot step an External environment; run it yourself with Learner.ask and tell."
         )

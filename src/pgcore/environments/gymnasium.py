@@ -27,8 +27,8 @@ class Gymnasium(InPython):
                 raise ValueError(f"the {name} space must be a Box or Discrete, got {space}.")
         size, discrete = int(np.prod(taken.shape)), isinstance(taken, gymnasium.spaces.Discrete)
         states, capacity = int(np.prod(seen.shape)), int(getattr(self.env, "num_envs", 1))
-        self.declare(states, None, None if discrete else size, taken.n if discrete else None)
-        self.open(capacity, *(() if discrete else (taken.low.ravel(), taken.high.ravel())))
+        self._declare(states, None, None if discrete else size, taken.n if discrete else None)
+        self._open(capacity, *(() if discrete else (taken.low.ravel(), taken.high.ravel())))
         vars(self)["stochastic"] = True
         self.dt = getattr(self.env.unwrapped, "dt", None)
         self._first_state, self._first_action = (int(getattr(x, "start", 0)) for x in (seen, taken))

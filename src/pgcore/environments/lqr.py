@@ -9,8 +9,6 @@ from .._checks import Array
 from .._constants import Constants
 from .base import Environment
 
-MAX_SIZE = 128  # as in the kernel
-
 
 @dataclass(frozen=True, eq=False, init=False)
 class LQR(Environment):
@@ -28,7 +26,7 @@ class LQR(Environment):
     start_covariance: Array
     noise_covariance: Array
 
-    kernel = "lqr"
+    _kernel = "lqr"
 
     def __init__(
         self,
@@ -43,8 +41,8 @@ class LQR(Environment):
     ) -> None:
         a, b = np.atleast_2d(check.real_array("A", A)), check.real_array("B", B)
         b = b.reshape(-1, 1) if b.ndim < 2 else b
-        n = check.integer("the size of A", len(a), 1, MAX_SIZE)
-        m = check.integer("the columns of B", b.shape[1], 1, MAX_SIZE)
+        n = check.integer("the size of A", len(a), 1, check.MAX_REGULATOR)
+        m = check.integer("the columns of B", b.shape[1], 1, check.MAX_REGULATOR)
         vars(self).update(
             A=check.shaped("A", a, (n, n)),
             B=check.shaped("B", b, (n, m)),
@@ -54,7 +52,7 @@ class LQR(Environment):
             start_covariance=_square("start_covariance", start_covariance, n),
             noise_covariance=_square("noise_covariance", noise_covariance, n),
         )
-        self.constants()
+        self._constants()
 
     @property
     def states(self) -> int:
@@ -68,7 +66,7 @@ class LQR(Environment):
     def stochastic(self) -> bool:
         return bool(self.start_covariance.any() or self.noise_covariance.any())
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         start_root = _root("start_covariance", self.start_covariance)
         noise_root = _root("noise_covariance", self.noise_covariance)
         sizes = [self.states, self.actions, bool(start_root.any()), bool(noise_root.any())]

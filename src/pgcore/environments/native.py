@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._constants import Constants
 from .._kernels.tables import EnvironmentTable, address_in, read_environment
-from .external import MAX_SIZE, Declared
+from .external import Declared
 
 ENDED_UNDECLARED = 1000  # as in the kernel
 
@@ -37,7 +37,7 @@ class NativeEnvironment(Declared):
     RESET_BLOCK = _signature(RESET_ARGUMENTS[True])
     STEP_BLOCK = _signature(STEP_ARGUMENTS[True])
 
-    kernel = "native"
+    _kernel = "native"
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class NativeEnvironment(Declared):
         block: bool = False,
         dt: float | None = None,
     ) -> None:
-        self.declare(states, observed, actions, choices, dt)
+        self._declare(states, observed, actions, choices, dt)
         self.step, self.reset, self.block = step, reset, bool(block)
         self._own = check.real_array("constants", constants).copy()
         self._randoms = [
@@ -64,16 +64,16 @@ class NativeEnvironment(Declared):
         ]
         scratch = self.states + self.actions + 2 * sum(self._randoms)
         vars(self).update(
-            stochastic=any(self._randoms), terminates=bool(terminates), scratch=scratch
+            stochastic=any(self._randoms), terminates=bool(terminates), _scratch=scratch
         )
-        self.constants()
+        self._constants()
 
     @staticmethod
     def from_table(table: Any, *, dt: float | None = None) -> "NativeTable":
         """From a `pg_environment`: a capsule, a ctypes pointer or a ctypes view of the symbol."""
         return NativeTable(table, dt)
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         reset = (
             0 if self.reset is None else _function("reset", self.reset, RESET_ARGUMENTS[self.block])
         )
@@ -81,10 +81,10 @@ class NativeEnvironment(Declared):
         sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
         return [reset, step, *sizes, self._own]
 
-    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+    def _failure(self, status: int, rollout: int, step: int) -> BaseException:
         if status == ENDED_UNDECLARED:
             return ValueError(f"step ended an episode at step {step}, but terminates is False.")
-        return super().failure(status, rollout, step)
+        return super()._failure(status, rollout, step)
 
 
 class NativeTable(Declared):
@@ -94,26 +94,26 @@ class NativeTable(Declared):
         self.source = table
         fields = read_environment(_address("table", table))
         actions = None if fields["choices"] else fields["actions"]
-        self.declare(fields["states"], fields["observed"], actions, fields["choices"], dt)
+        self._declare(fields["states"], fields["observed"], actions, fields["choices"], dt)
         for name in "capacity", "scratch":
-            vars(self)[name] = check.integer(name, fields[name], 0, MAX_SIZE)
+            vars(self)[f"_{name}"] = check.integer(name, fields[name], 0, check.MAX_WIDTH)
         vars(self).update(stochastic=fields["stochastic"], terminates=fields["terminates"])
         self._lock = threading.Lock()
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         return []
 
-    def table(self) -> EnvironmentTable:
+    def _table(self) -> EnvironmentTable:
         return EnvironmentTable(self, _address("table", self.source), b"")
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        return self._lock if self.capacity else super().exclusive()
+    def _exclusive(self) -> AbstractContextManager[object]:
+        return self._lock if self._capacity else super()._exclusive()
 
 
 def _counts(name: str, counts: Any) -> list[int]:
     if not isinstance(counts, tuple | list) or len(counts) != 2:
         raise TypeError(f"{name} must be (uniforms, normals), got {counts!r}.")
-    return [check.integer(name, count, 0, MAX_SIZE) for count in counts]
+    return [check.integer(name, count, 0, check.MAX_WIDTH) for count in counts]
 
 
 def _function(name: str, function: Any, arguments: str) -> int:

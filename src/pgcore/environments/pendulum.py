@@ -17,10 +17,10 @@ class Pendulum(Environment):
     max_speed: float = 8.0
     dt: float = 0.05
 
-    kernel = "pendulum"
+    _kernel = "pendulum"
     states, observed, stochastic = 4, 3, True
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         return [
             check.finite("gravity", self.gravity),
             check.positive("max_torque", self.max_torque),

@@ -2,8 +2,8 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,17 @@ from .external import Declared
 class InPython(Declared):
     """The kernel fills `_seeds` or `_actions`, calls a method, and reads the other arrays."""
 
-    kernel = "python"
-    costly = True
+    _kernel = "python"
+    _costly = True
 
-    def open(self, capacity: int, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> None:
-        vars(self)["capacity"] = capacity
+    def _open(self, capacity: int, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> None:
+        vars(self)["_capacity"] = capacity
         self._states = np.zeros((capacity, self.states))
         self._actions = np.zeros((capacity, self.actions))
         self._rewards, self._ended, self._seeds = np.zeros((3, capacity))
         self._limits = np.empty((self.actions, 2))
         self._limits[:, 0], self._limits[:, 1] = low, high
-        self._lock = threading.Lock()
+        self._lock, self._busy = threading.RLock(), False
         self._error: BaseException | None = None
 
     @abstractmethod
@@ -39,18 +39,26 @@ class InPython(Declared):
     def _step(self, count: int) -> None:
         """Set the states and rewards, and `_ended` to 1 for a true end or 2 for a time limit."""
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         arrays = self._states, self._actions, self._rewards, self._ended, self._seeds
         addresses = [array.ctypes.data for array in arrays]
         return [id(self), self.states, self.actions, *addresses, self._limits]
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        return self._lock
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with self._lock:
+            if self._busy:
+                raise RuntimeError("an environment must not run a task on itself while it steps.")
+            try:
+                self._busy = True
+                yield
+            finally:
+                self._busy = False
 
-    def failure(self, status: int, rollout: int, step: int) -> BaseException:
+    def _failure(self, status: int, rollout: int, step: int) -> BaseException:
         error, self._error = self._error, None
         assert error is not None
-        which = f"rollout {rollout}" if self.capacity == 1 else f"the rollouts from {rollout} on"
+        which = f"rollout {rollout}" if self._capacity == 1 else f"the rollouts from {rollout} on"
         error.add_note(f"The environment raised this at step {step} of {which}.")
         return error
 
@@ -62,8 +70,8 @@ class Function(InPython):
         if not callable(function):
             raise TypeError(f"function must be callable, got {function!r}.")
         self.function = function
-        self.declare(1, None, check.integer("n_parameters", size, 1, 10**5), None)
-        self.open(1)
+        self._declare(1, None, check.integer("n_parameters", size, 1, check.MAX_WIDTH), None)
+        self._open(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self.function, self.actions)

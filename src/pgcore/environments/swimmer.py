@@ -8,8 +8,6 @@ from .._checks import Array
 from .._constants import Constants
 from .base import Environment
 
-MAX_LINKS = 32  # as in the kernel
-
 
 @dataclass(frozen=True)
 class Swimmer(Environment):
@@ -35,7 +33,7 @@ class Swimmer(Environment):
     speed_reward: float = 1e-2
     torque_cost: float = 1e-6
 
-    kernel = "swimmer"
+    _kernel = "swimmer"
 
     @property
     def states(self) -> int:
@@ -49,12 +47,12 @@ class Swimmer(Environment):
     def actions(self) -> int:
         return int(self.links) - 1
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
         rod = mass * length * length / 12
         inertia = check.positive("inertia", rod if self.inertia is None else self.inertia)
         normal_drag = check.non_negative("normal_drag", self.normal_drag)
-        links = check.integer("links", self.links, 2, MAX_LINKS)
+        links = check.integer("links", self.links, 2, check.MAX_LINKS)
         dt, lever = check.positive("dt", self.dt), 3 * rod / inertia
         return [
             links,
@@ -70,8 +68,11 @@ class Swimmer(Environment):
             0.5 / inertia * normal_drag * length * length / 12,
             *(lever + 1, lever - 1, (lever - 1) * (lever - 1)),
             *(1 / length, dt * length / links, 2 * dt, 2 * dt * lever),
-            1 - (np.arange(MAX_LINKS) + 0.5) / links,
+            1 - (np.arange(check.MAX_LINKS) + 0.5) / links,
         ]
+
+    def _joints(self) -> float:
+        return 0.0
 
     def outline(self, states: ArrayLike) -> Array:
         """The ends of the links, (..., links + 1, 2), for `states` of shape (..., states)."""

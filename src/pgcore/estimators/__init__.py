@@ -8,6 +8,7 @@ from .generalized_advantage import GeneralizedAdvantage
 from .likelihood_ratio import PolicyGradientTheorem, Reinforce
 from .natural_gradient import NaturalGradient
 from .perturbations import PGPE, FiniteDifferences
+from .summaries import Summary
 
 __all__ = [
     "PGPE",
@@ -19,5 +20,6 @@ __all__ = [
     "NaturalGradient",
     "PolicyGradientTheorem",
     "Reinforce",
+    "Summary",
     "ValueBaseline",
 ]

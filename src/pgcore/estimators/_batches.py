@@ -15,7 +15,7 @@ def run_batches(
     task: Task, sampling: Sampling, thetas: Array, keys: Keys, rollouts: range, compute: Compute
 ) -> tuple[Array, int]:
     """The results that `Simulation` describes, and the size of their groups."""
-    limited = task.environment.capacity
+    limited = task.environment._capacity
     if compute.executor is not None:
         unit = (GROUP if sampling.credit else max(2, limited)) if limited else WIDEST_GROUP
         pieces = compute.cut(rollouts, unit)

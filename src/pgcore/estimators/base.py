@@ -1,7 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import ClassVar, TypeVar
 
@@ -18,7 +18,7 @@ from ..episodes import Episodes
 from ..task import Task
 from ._batches import run_batches, stored
 from .estimate import Estimate
-from .summaries import Average, Regression, Summary
+from .summaries import Average, Regression, Summary, Sums
 
 T = TypeVar("T")
 
@@ -34,16 +34,16 @@ class Estimator(ABC):
 
     natural: ClassVar[bool] = False
     """Whether it estimates F⁻¹∇J."""
-    fewest_rollouts: ClassVar[int] = 1
+    _fewest_rollouts: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         rollouts = check.integer(
-            "rollouts", self.rollouts, self.fewest_rollouts, check.MAX_ROLLOUTS
+            "rollouts", self.rollouts, self._fewest_rollouts, check.MAX_ROLLOUTS
         )
         vars(self).update(rollouts=rollouts)
 
     @abstractmethod
-    def sampling(self, task: Task) -> Sampling | None:
+    def _sampling(self, task: Task) -> Sampling | None:
         """What the rollout loop should work out, or None if the method needs stored episodes.
 
         Raises ValueError if the method cannot serve the task.
@@ -65,7 +65,7 @@ class Estimator(ABC):
 
     def _together(self, task: Task) -> int:
         """How many estimates to make in one call: enough to fill the lanes, in bounded memory."""
-        if self.sampling(task) is None or task.environment.capacity:
+        if self._sampling(task) is None or task.environment._capacity:
             return 1
         return max(1, min(SLAB // 2, SLAB_NUMBERS // task.n_parameters) // self.rollouts)
 
@@ -73,18 +73,18 @@ class Estimator(ABC):
         self, task: Task, thetas: Array, keys: Keys, compute: Compute
     ) -> list[Estimate]:
         """An estimate for each of `thetas` (m, d), simulated together so that lanes are full."""
-        sampling, (m, d) = self.sampling(task), thetas.shape
+        sampling, (m, d) = self._sampling(task), thetas.shape
         if sampling is None:
             assert isinstance(self, ScoreEstimator)
             rollouts, critic = range(self.rollouts), self._has_critic()
             stores = (stored(task, thetas, keys, i, rollouts, compute, critic) for i in range(m))
             return list(map(self._from_store, stores))
-        totals: list[Summary] = []
+        totals: list[Sums] = []
         paired = sampling.perturbed > 0 and task.environment.stochastic
         for slab in _slabs(self.rollouts, d, sampling.pooled):
             results, group = run_batches(task, sampling, thetas, keys, slab, compute)
             for row in range(m):
-                part: Summary = (
+                part: Sums = (
                     Average.of_groups(results[row], len(slab), group)
                     if sampling.pooled
                     else self._of_columns(results[row], paired)
@@ -95,16 +95,20 @@ class Estimator(ABC):
                     totals.append(part)
         return [self._finish(total, d) for total in totals]
 
-    def _of_columns(self, columns: Array, paired: bool) -> Summary:
+    def _of_columns(self, columns: Array, paired: bool) -> Sums:
         return Regression.of(columns, paired)
 
-    def _finish(self, summary: Summary, d: int) -> Estimate:
+    def _finish(self, summary: Sums, d: int) -> Estimate:
         return summary.estimate()
 
+    def _summary(self, sums: Sums, d: int, episodes: int) -> Summary:
+        settings = ", ".join(f"{x.name}={getattr(self, x.name)!r}" for x in fields(self)[1:])
+        return Summary(sums, f"{type(self).__name__}({settings}) for {d} parameters", episodes)
+
     def _require_enough(self, episodes: int) -> None:
-        if episodes < self.fewest_rollouts:
+        if episodes < self._fewest_rollouts:
             raise ValueError(
-                f"{type(self).__name__} needs at least {self.fewest_rollouts} episodes, "
+                f"{type(self).__name__} needs at least {self._fewest_rollouts} episodes, "
                 f"got {episodes}."
             )
 
@@ -124,7 +128,8 @@ class ScoreEstimator(Estimator):
         Each batch has a baseline of its own.
         """
         check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
-        return _apply(self._summarize, episodes, workers)
+        sums = _apply(self._summarize, episodes, workers)
+        return self._summary(sums, episodes._store.d, len(episodes))
 
     def _has_critic(self) -> bool:
         """Whether it reads the states, even if the policy does not."""
@@ -133,7 +138,7 @@ class ScoreEstimator(Estimator):
     def _from_store(self, store: Store) -> Estimate:
         return self._summarize(store).estimate()
 
-    def _summarize(self, store: Store) -> Summary:
+    def _summarize(self, store: Store) -> Sums:
         raise ValueError(f"{self!r} needs several passes, so it takes its episodes all at once.")
 
 

@@ -12,7 +12,7 @@ from ..task import Task
 from .base import ScoreEstimator
 from .estimate import Estimate
 from .natural_gradient import sandwich
-from .summaries import Average, GrowingRegression, Regression, Summary
+from .summaries import Average, GrowingRegression, Regression, Sums
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class EpisodicNAC(ScoreEstimator):
     baseline: Literal["constant", "time"] | Features = "constant"
 
     natural = True
-    fewest_rollouts = 2
+    _fewest_rollouts = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,8 +36,8 @@ class EpisodicNAC(ScoreEstimator):
                 f"baseline must be 'constant', 'time' or features, got {self.baseline!r}."
             )
 
-    def sampling(self, task: Task) -> Sampling | None:
-        task.policy.check_score()
+    def _sampling(self, task: Task) -> Sampling | None:
+        task.policy._check_score()
         return Sampling(True, Credit.UNIT) if self.baseline == "constant" else None
 
     def _has_critic(self) -> bool:
@@ -50,7 +50,7 @@ class EpisodicNAC(ScoreEstimator):
             return _with_time_variant_baseline(store)
         return Regression.of(store.credited(Credit.UNIT, False)).estimate()
 
-    def _summarize(self, store: Store) -> Summary:
+    def _summarize(self, store: Store) -> Sums:
         if self.baseline != "constant":
             return super()._summarize(store)
         return GrowingRegression.of(store.credited(Credit.UNIT, False))

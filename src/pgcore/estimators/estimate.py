@@ -52,4 +52,5 @@ class Estimate:
 
     def __repr__(self) -> str:
         rank = "" if self.rank is None else f", rank={self.rank}"
-        return f"Estimate(gradient={self.gradient!r}, episodes={self.episodes}{rank})"
+        numbers = f"episodes={self.episodes}, mean_return={self.mean_return:.4g}{rank}"
+        return f"Estimate(gradient={self.gradient!r}, {numbers})"

@@ -18,25 +18,25 @@ class GeneralizedAdvantage(ScoreEstimator):
     """The mean of Σ_t ψ_t A_t, with A_t = Σ_k (γλ)^k δ_{t+k} and δ_t = r_t + γV(s_{t+1}) − V(s_t).
 
     It trades bias for variance. γ is `discount`, or the task's if that is smaller, and the factor
-    γ^t is dropped. λ is `decay`: 1 trusts the rewards, and 0 the critic V, which is linear in
+    γ^t is dropped. λ is `trace_decay`: 1 trusts the rewards, and 0 the critic V, which is linear in
     `features`. V continues an episode that the horizon cut short, and is 0 after a true end.
     """
 
     _: KW_ONLY
-    decay: float = 0.95
+    trace_decay: float = 0.95
     discount: float = 0.99
     features: Features = field(default_factory=lambda: Polynomial(2))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check.instance("features", self.features, Features, "one of pgcore.features")
-        for name in "decay", "discount":
+        for name in "trace_decay", "discount":
             vars(self)[name] = check.fraction(name, getattr(self, name))
         if self.discount == 1:
             raise ValueError("discount must be below 1, or an endless task would have no value.")
 
-    def sampling(self, task: Task) -> None:
-        task.policy.check_score()
+    def _sampling(self, task: Task) -> None:
+        task.policy._check_score()
 
     def _has_critic(self) -> bool:
         return True
@@ -68,4 +68,4 @@ class GeneralizedAdvantage(ScoreEstimator):
         values = critic.values(fits)
         following = np.append(values[1:], 0.0)
         following[last] = (beyond * fits[np.arange(store.n) % FOLDS]).sum(axis=1)
-        return store.to_go(rewards + gamma * following - values, gamma * self.decay)
+        return store.to_go(rewards + gamma * following - values, gamma * self.trace_decay)

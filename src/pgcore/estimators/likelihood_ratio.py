@@ -15,7 +15,7 @@ class _LikelihoodRatio(ScoreEstimator):
     rollouts: int = 12
     baseline: Baseline = "mean"
 
-    credit: ClassVar[Credit]
+    _credit: ClassVar[Credit]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -26,10 +26,10 @@ class _LikelihoodRatio(ScoreEstimator):
                 f"got {self.baseline!r}."
             )
 
-    def sampling(self, task: Task) -> Sampling | None:
-        task.policy.check_score()
+    def _sampling(self, task: Task) -> Sampling | None:
+        task.policy._check_score()
         if self.baseline in ("mean", None):
-            return Sampling(True, self.credit, self.baseline is not None, pooled=True)
+            return Sampling(True, self._credit, self.baseline is not None, pooled=True)
         return None
 
     def _has_critic(self) -> bool:
@@ -37,15 +37,15 @@ class _LikelihoodRatio(ScoreEstimator):
 
     def _summarize(self, store: Store) -> Average:
         if self.baseline == "optimal":
-            return Average.of(optimal_columns(store, self.credit))
+            return Average.of(optimal_columns(store, self._credit))
         if isinstance(self.baseline, ValueBaseline):
             return Average.of_pieces(store.each_columns(self._weights(store)))
-        return Average.of_pieces(store.each_credited(self.credit, self.baseline is not None))
+        return Average.of_pieces(store.each_credited(self._credit, self.baseline is not None))
 
     def _weights(self, store: Store) -> Array:
         if isinstance(self.baseline, ValueBaseline):
-            return self.baseline._weights(store, self.credit)
-        return store.weights(self.credit, self.baseline is not None)
+            return self.baseline._weights(store, self._credit)
+        return store.weights(self._credit, self.baseline is not None)
 
 
 class Reinforce(_LikelihoodRatio):
@@ -54,7 +54,7 @@ class Reinforce(_LikelihoodRatio):
     By default the baseline b is the mean return of the other episodes.
     """
 
-    credit = Credit.RETURN
+    _credit = Credit.RETURN
 
 
 class PolicyGradientTheorem(_LikelihoodRatio):
@@ -63,4 +63,4 @@ class PolicyGradientTheorem(_LikelihoodRatio):
     By default the baseline b_t is the mean G_t of the other episodes.
     """
 
-    credit = Credit.REWARD_TO_GO
+    _credit = Credit.REWARD_TO_GO

@@ -25,11 +25,14 @@ class NaturalGradient(ScoreEstimator):
 
     The solver is "direct", or "cg" for at most `iterations` of conjugate gradients, which never
     form F. "auto" solves directly up to 300 parameters.
+
+    A network's F is nearly singular, so its default `damping` is 0.01 / σ² for each step of an
+    episode. For other policies it is 0.
     """
 
     baseline: Literal["mean"] | ValueBaseline | None = "mean"
     _: KW_ONLY
-    damping: float = 0.0
+    damping: float | None = None
     solver: Literal["auto", "direct", "cg"] = "auto"
     iterations: int = 10
 
@@ -41,11 +44,12 @@ class NaturalGradient(ScoreEstimator):
             raise ValueError("baseline must be 'mean', a ValueBaseline or None, got 'optimal'.")
         if self.solver not in ("auto", "direct", "cg"):
             raise ValueError(f"solver must be 'auto', 'direct' or 'cg', got {self.solver!r}.")
-        check.non_negative("damping", self.damping)
+        if self.damping is not None:
+            check.non_negative("damping", self.damping)
         check.integer("iterations", self.iterations, 1, check.MAX_PARAMETERS)
 
-    def sampling(self, task: Task) -> None:
-        task.policy.check_score()
+    def _sampling(self, task: Task) -> None:
+        task.policy._check_score()
 
     def _has_critic(self) -> bool:
         return isinstance(self.baseline, ValueBaseline)
@@ -60,9 +64,14 @@ class NaturalGradient(ScoreEstimator):
         way = self._directly if small or self.solver == "direct" else self._iteratively
         return way(store, weights, plain)
 
+    def _damping(self, store: Store) -> float:
+        if self.damping is not None or not getattr(store.policy, "hidden", ()):
+            return float(self.damping or 0)
+        return float(0.01 * store.lengths.mean() * np.mean(store.policy.sigmas(store.theta) ** -2))
+
     def _directly(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         fisher = store.scores.fisher() / store.n
-        damped = fisher + self.damping * np.eye(store.d)
+        damped = fisher + self._damping(store) * np.eye(store.d)
         gradient, rank = solve(damped, plain.gradient)
         return Estimate(
             gradient,
@@ -76,8 +85,10 @@ class NaturalGradient(ScoreEstimator):
     def _iteratively(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         from scipy.sparse.linalg import LinearOperator, cg
 
+        damping = self._damping(store)
+
         def times_fisher(v: Array) -> Array:
-            return store.scores.mean_term(store.scores.slopes(v)) + self.damping * v
+            return store.scores.mean_term(store.scores.slopes(v)) + damping * v
 
         def descend(b: Array) -> Array:
             fisher = LinearOperator((store.d, store.d), times_fisher, dtype=np.float64)

@@ -11,7 +11,7 @@ from .._simulation import Sampling
 from ..task import Task
 from .base import Estimator
 from .estimate import Estimate
-from .summaries import Average, GrowingRegression, Summary
+from .summaries import Average, GrowingRegression, Summary, Sums
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class PerturbingEstimator(Estimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check.positive("sigma", self.sigma)
+        vars(self)["sigma"] = check.positive("sigma", self.sigma)
 
-    def sampling(self, task: Task) -> Sampling:
+    def _sampling(self, task: Task) -> Sampling:
         return Sampling(perturbed=task.policy.n_weights, spread=self.sigma)
 
     def from_perturbations(self, perturbations: ArrayLike, returns: ArrayLike) -> Estimate:
@@ -38,9 +38,13 @@ class PerturbingEstimator(Estimator):
 
     def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and `estimate`."""
-        return self._of_columns(_columns(perturbations, returns), False)
+        columns = _columns(perturbations, returns)
+        return self._summary(self._mergeable(columns), len(columns) - 1, columns.shape[1])
 
-    def _finish(self, summary: Summary, d: int) -> Estimate:
+    def _mergeable(self, columns: Array) -> Sums:
+        return self._of_columns(columns, False)
+
+    def _finish(self, summary: Sums, d: int) -> Estimate:
         fit = summary.estimate()
         rest = d - len(fit.gradient)  # a learned σ
 
@@ -57,10 +61,10 @@ class FiniteDifferences(PerturbingEstimator):
     In a random environment, pairs of rollouts share their luck and their constant.
     """
 
-    fewest_rollouts = 2
+    _fewest_rollouts = 2
 
-    def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
-        return GrowingRegression.of(_columns(perturbations, returns))
+    def _mergeable(self, columns: Array) -> Sums:
+        return GrowingRegression.of(columns)
 
 
 class PGPE(PerturbingEstimator):
@@ -70,7 +74,7 @@ class PGPE(PerturbingEstimator):
     episodes than parameters.
     """
 
-    def _of_columns(self, columns: Array, paired: bool) -> Summary:
+    def _of_columns(self, columns: Array, paired: bool) -> Sums:
         n, weights = columns.shape[1], columns[-1].copy()
         if n > 1:
             weights -= weights[0]  # so that equal returns give exactly zero

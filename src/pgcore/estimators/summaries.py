@@ -22,12 +22,31 @@ from .estimate import Estimate
 EPSILON = float(np.finfo(float).eps)
 
 
-class Summary(Protocol):
-    def merge(self, other: Self) -> Self:
+class Sums(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+    def estimate(self) -> Estimate: ...
+
+
+class Summary:
+    """What an estimator's `summarize` keeps of some episodes. Its size is bounded."""
+
+    def __init__(self, sums: Sums, source: str, episodes: int) -> None:
+        self._sums, self._source, self.episodes = sums, source, episodes
+
+    def merge(self, other: "Summary") -> "Summary":
         """The summary of both batches."""
+        check.instance("other", other, Summary, "a summary")
+        if other._source != self._source:
+            raise ValueError(f"a summary by {self._source} cannot take in one by {other._source}.")
+        return Summary(self._sums.merge(other._sums), self._source, self.episodes + other.episodes)
 
     def estimate(self) -> Estimate:
         """The gradient from all the episodes so far."""
+        return self._sums.estimate()
+
+    def __repr__(self) -> str:
+        return f"<Summary of {self.episodes:,} episodes by {self._source}>"
 
 
 @dataclass(slots=True)
@@ -53,12 +72,13 @@ class Average:
         return cls(count, moments[0], moments[1])
 
     def merge(self, other: Self) -> Self:
-        _check_alike(self, other, "mean")
         count, mean, gap = _pool(self, other)
         return type(self)(count, mean, self.squares + other.squares + gap**2)
 
     def estimate(self) -> Estimate:
-        return Estimate(self.mean[:-1], self.standard_error, self.count, float(self.mean[-1]))
+        return Estimate(
+            self.mean[:-1].copy(), self.standard_error, self.count, float(self.mean[-1])
+        )
 
     def standard_error(self) -> Array:
         n, squares = self.count, self.squares[:-1]
@@ -144,7 +164,6 @@ class GrowingRegression:
         return cls(_both(settled, fit), np.empty((len(columns), 0)))
 
     def merge(self, other: Self) -> Self:
-        _check_alike(self, other, "waiting")
         return self.of(np.hstack([self.waiting, other.waiting]), _both(self.settled, other.settled))
 
     def estimate(self) -> Estimate:
@@ -157,11 +176,6 @@ class GrowingRegression:
 
 def _both(a: Regression | None, b: Regression | None) -> Regression | None:
     return a.merge(b) if a and b else a or b
-
-
-def _check_alike(a: object, b: object, field: str) -> None:
-    if type(a) is not type(b) or len(getattr(a, field)) != len(getattr(b, field)):
-        raise ValueError("only summaries of one kind and of one size of θ can be merged.")
 
 
 def _check_finite(moments: Array) -> Array:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,18 +35,20 @@ class Policy(ABC):
         """How many parameters shape the noise-free action."""
 
     @abstractmethod
-    def table(self, environment: Environment, horizon: int) -> PolicyTable:
+    def _kernel(self, horizon: int) -> PolicyTable:
         """Its kernel, set up for a task."""
 
     @abstractmethod
-    def as_network(self, environment: Environment, horizon: int) -> tuple[Network, Array | None]:
+    def _as_network(self, horizon: int) -> tuple[Network, Array | None]:
         """A policy with the same score, and its input at each step if that is not the state."""
 
     @cached_property
     def n_parameters(self) -> int:
+        """The size d of θ."""
         return self.n_weights + self.outputs * self.learn_sigma
 
     def initial_theta(self, rng: Seed = None) -> Array:
+        """Where learning starts, (d,)."""
         return np.zeros(self.n_parameters)
 
     def sigmas(self, theta: ArrayLike) -> Array:
@@ -54,8 +56,8 @@ class Policy(ABC):
         learned = check.parameters(theta, self.n_parameters)[self.n_weights :]
         return self._initial_sigmas() * (np.exp(learned) if self.learn_sigma else 1.0)
 
-    def check_fit(self, environment: Environment) -> None:
-        """Raise ValueError unless this policy can act on the environment."""
+    def _placed_in(self, environment: Environment) -> Self:
+        """This policy as it acts on the environment. Raises ValueError if it cannot."""
         own, other = type(self).__name__, type(environment).__name__
         if self.discrete != (environment.choices is not None):
             kinds = ("discrete", "continuous") if self.discrete else ("continuous", "discrete")
@@ -66,8 +68,9 @@ class Policy(ABC):
             raise ValueError(
                 f"{name} must be {wanted} to match the actions of {other}, got {self.outputs}."
             )
+        return self
 
-    def check_score(self) -> None:
+    def _check_score(self) -> None:
         """Raise ValueError if ∇log π does not exist."""
         if 0 in (self.sigma if isinstance(self.sigma, tuple) else (self.sigma,)):
             raise ValueError(

@@ -19,14 +19,13 @@ from ..environments import Environment
 from .base import Policy
 from .network import LinearGaussian
 
-MAX_SIZE = 1000
-
 
 @dataclass(frozen=True, eq=False)
 class DMP(Policy):
     """The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and τ² ż = α (β (goal − y) − τ z).
 
-    y starts at `start`, and z at 0. θ holds b joint by joint. `dt` defaults to the environment's.
+    y starts at `start`, and z at 0. θ holds b joint by joint. `dt` defaults to the environment's,
+    and on a swimmer or an arm y starts wherever the joints do.
     """
 
     dof: int
@@ -41,11 +40,11 @@ class DMP(Policy):
     learn_sigma: bool = False
 
     def __post_init__(self) -> None:
-        dof = check.integer("dof", self.dof, 1, MAX_SIZE)
+        dof = check.integer("dof", self.dof, 1, check.MAX_JOINTS)
         vars(self).update(
             dof=dof,
             outputs=dof,
-            basis=check.integer("basis", self.basis, 1, MAX_SIZE),
+            basis=check.integer("basis", self.basis, 1, check.MAX_BASIS),
             start=check.shaped("start", self.start, (dof,)),
             goal=check.shaped("goal", self.goal, (dof,)),
             alpha=check.non_negative("alpha", self.alpha),
@@ -126,15 +125,18 @@ class DMP(Policy):
             extra - lfilter([0, -pull * self.beta / tau], [1, pull - 1], moved, axis=0)
         )
 
-    def table(self, environment: Environment, horizon: int) -> PolicyTable:
-        dt = self._time_step(getattr(environment, "dt", None))
-        return self._table(self.features(horizon, dt=dt), dt)
+    def _placed_in(self, environment: Environment) -> Self:
+        """Joints integrate the rates from where they are, so the spring must pull from there."""
+        super()._placed_in(environment)
+        dt, joints = self._time_step(getattr(environment, "dt", None)), environment._joints()
+        return replace(self, dt=dt, start=self.start if joints is None else joints)
 
-    def as_network(
-        self, environment: Environment | None, horizon: int
-    ) -> tuple[LinearGaussian, Array]:
+    def _kernel(self, horizon: int) -> PolicyTable:
+        return self._table(self.features(horizon), self._time_step(None))
+
+    def _as_network(self, horizon: int) -> tuple[LinearGaussian, Array]:
         linear = LinearGaussian(self.basis, self.dof, self.sigma, learn_sigma=self.learn_sigma)
-        return linear, self.features(horizon, dt=getattr(environment, "dt", None))
+        return linear, self.features(horizon)
 
     def _table(self, features: Array, dt: float) -> PolicyTable:
         sizes, (tau, _) = [self.dof, self.basis, self._learned_sigma()], self._times()

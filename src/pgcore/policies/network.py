@@ -15,51 +15,52 @@ from .._kernels.tables import PolicyTable
 from .._layers import network_table
 from .._seeds import Seed, draw_keys, one_key
 from ..environments import Environment
-from ..features import MAX_FEATURES, Features, Raw
+from ..features import Features, Raw
 from .base import Policy
-
-MAX_LAYERS = 32
 
 
 @dataclass(frozen=True)
 class Network(Policy):
+    """A policy that maps the `features` of a state of `inputs` numbers to `outputs`."""
+
     inputs: int
     outputs: int
     _: KW_ONLY
     features: Features = field(default_factory=Raw)
 
-    bias: ClassVar[bool]
+    _bias: ClassVar[bool]
 
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
-        inputs = check.integer("inputs", self.inputs, 1, MAX_FEATURES)
-        outputs = check.integer("outputs", self.outputs, 1, MAX_FEATURES)
+        inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
+        outputs = check.integer("outputs", self.outputs, 1, check.MAX_WIDTH)
         hidden = np.atleast_1d(getattr(self, "hidden", ())).tolist()
-        check.integer("the number of hidden layers", len(hidden), 0, MAX_LAYERS)
-        widths = [*(check.integer("hidden", n, 1, MAX_FEATURES) for n in hidden), outputs]
+        check.integer("the number of hidden layers", len(hidden), 0, check.MAX_LAYERS)
+        widths = [*(check.integer("hidden", n, 1, check.MAX_WIDTH) for n in hidden), outputs]
         sources = [self.features.size(inputs), *widths[:-1]]
         self._shapes: list[tuple[int, int]]
         self._table: PolicyTable
-        shapes = [(n, source + self.bias) for n, source in zip(widths, sources, strict=True)]
+        shapes = [(n, source + self._bias) for n, source in zip(widths, sources, strict=True)]
         vars(self).update(inputs=inputs, outputs=outputs, hidden=tuple(hidden), _shapes=shapes)
         self._check_shared_fields()
         vars(self)["_table"] = network_table(
             inputs, self.features, widths, self._initial_sigmas(),
-            bias=self.bias, softmax=self.discrete, learned_sigma=self._learned_sigma(),
+            bias=self._bias, softmax=self.discrete, learned_sigma=self._learned_sigma(),
         )  # fmt: skip
 
     @property
     def n_features(self) -> int:
-        return self._shapes[0][1] - self.bias
+        """The size K of Φ(x)."""
+        return self._shapes[0][1] - self._bias
 
     @cached_property
     def n_weights(self) -> int:
         return sum(outputs * inputs for outputs, inputs in self._shapes)
 
     @cached_property
-    def plain_precisions(self) -> Array | None:
+    def _plain_precisions(self) -> Array | None:
         """1 / σ², if the score is no more than (noise / σ²) ⊗ state."""
-        plain = isinstance(self.features, Raw) and not (self.bias or self.learn_sigma)
+        plain = isinstance(self.features, Raw) and not (self._bias or self.learn_sigma)
         return self._initial_sigmas() ** -2.0 if plain else None
 
     def layers(self, theta: ArrayLike) -> list[Array]:
@@ -99,23 +100,24 @@ class Network(Policy):
             probabilities = self._probabilities(theta, states)
             chosen = self._one_hot(actions, probabilities.shape[:-1])
             return np.log(np.maximum((chosen * probabilities).sum(axis=-1), 1e-304))
-        self.check_score()
+        self._check_score()
         noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
         return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)
 
-    def table(self, environment: Environment, horizon: int) -> PolicyTable:
+    def _kernel(self, horizon: int) -> PolicyTable:
         return self._table
 
-    def as_network(self, environment: Environment, horizon: int) -> tuple[Self, None]:
+    def _as_network(self, horizon: int) -> tuple[Self, None]:
         return self, None
 
-    def check_fit(self, environment: Environment) -> None:
-        super().check_fit(environment)
+    def _placed_in(self, environment: Environment) -> Self:
+        super()._placed_in(environment)
         if self.inputs != environment.observed:
             raise ValueError(
                 f"inputs must be {environment.observed} to match what "
                 f"{type(environment).__name__} shows of its state, got {self.inputs}."
             )
+        return self
 
     def _run(self, theta: ArrayLike, states: ArrayLike, key: int | None, noise: bool) -> Array:
         """The actions, and then the noise if asked: (1 or 2, ..., outputs)."""
@@ -157,13 +159,13 @@ class LinearGaussian(Network):
     sigma: ArrayLike = 0.5
     learn_sigma: bool = field(default=False, kw_only=True)
 
-    bias = False
+    _bias = False
 
 
 class LinearSoftmax(_Softmax):
     """One of `outputs` actions, with probabilities softmax(W Φ(x)) and θ = W.ravel()."""
 
-    bias = False
+    _bias = False
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ class MLPGaussian(Network):
     sigma: ArrayLike = 0.5
     learn_sigma: bool = field(default=False, kw_only=True)
 
-    bias = True
+    _bias = True
 
 
 @dataclass(frozen=True)
@@ -183,4 +185,4 @@ class MLPSoftmax(_Softmax):
 
     hidden: int | Sequence[int] = (32,)
 
-    bias = True
+    _bias = True

@@ -219,7 +219,7 @@ def _step(
     step = natural.gradient * np.sqrt(2 * limit * steps) / (natural.fisher_norm or np.inf)
     best, gain = store.theta, 0.0
     for halvings in range(5):
-        point = task.clip(store.theta + step / 2**halvings)
+        point = task._clip(store.theta + step / 2**halvings)
         moved = store.policy.log_probability(point, window.states, window.actions)
         change, weights = (moved - chances).clip(-20, 20), _ratios(moved, window)
         if ratios @ (np.expm1(change) - change) <= 1.5 * limit * ratios.sum():

@@ -45,7 +45,7 @@ class Progress:
         if memory:
             return cls(*(x.copy() if x.ndim else float(x) for x in memory))  # type: ignore[arg-type]
         start, stretches = theta[: task.policy.n_weights], len(filters_of(task).starts)
-        sure = not (task.environment.stochastic or task.environment.costly)
+        sure = not (task.environment.stochastic or task.environment._costly)
         empty = np.empty((0, len(start))), np.empty((0, stretches))
         return cls(start, start, *empty, _first_radius(task), 0.0 if sure else UNKNOWN)
 
@@ -68,7 +68,7 @@ class Search(FromReports):
         points[:2] = now.aim, now.centre if now.noise else points[1]
         thetas = np.tile(theta, (BATCH, 1))
         thetas[:, : len(now.centre)] = points
-        return task.clip(thetas), False
+        return task._clip(thetas), False
 
     def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
         task, theta, memory, key = at

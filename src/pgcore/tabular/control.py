@@ -15,7 +15,7 @@ from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import Player, Tally
 from .._seeds import Seed, draw_keys
 from ..features import OneHot
-from ..methods import Position, SelfContained, Update
+from ..methods import Method, Position, Recipe, SelfContained, Update
 from ..policies import LinearSoftmax
 from ..steps import Memory
 from ..task import Task
@@ -28,20 +28,34 @@ NEARLY_ONE = 1 - 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Control(SelfContained):
+class Control(Recipe):
     """In `pgcore.learn` and `compare` it works on `mdp.task()`, and θ marks its greedy actions."""
 
     batch: int = 100
     """There, the episodes between two points of the learning curve."""
 
     @abstractmethod
-    def play(
+    def _play(
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
         """The memory after some more episodes, and the sum of their returns."""
 
     @abstractmethod
-    def table(self, mdp: MDP, memory: Memory) -> Table: ...
+    def _table(self, mdp: MDP, memory: Memory) -> Table: ...
+
+    def __post_init__(self) -> None:
+        vars(self)["batch"] = check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
+
+    def _method(self) -> Method:
+        return _OnTask(self)
+
+
+@dataclass(frozen=True)
+class _OnTask(SelfContained):
+    control: Control
+
+    def names(self) -> list[str]:
+        return [type(self.control).__name__]
 
     def rollouts(self, task: Task) -> int:
         mdp, policy = task.environment, task.policy
@@ -51,16 +65,16 @@ class Control(SelfContained):
             and policy.features == OneHot(mdp.n_states)
             and task.discount == mdp.discount
         ):
-            raise ValueError(f"{type(self).__name__} needs a task made by MDP.task().")
-        return check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
+            raise ValueError(f"{self.names()[0]} needs a task made by MDP.task().")
+        return self.control.batch
 
     def run(self, at: Position, compute: Compute) -> Update:
         task, theta, memory, key = at
-        mdp = task.environment
+        mdp, control = task.environment, self.control
         assert isinstance(mdp, MDP)
-        memory, total = self.play(mdp, memory, self.batch, task.horizon, key)
-        chosen = np.arange(mdp.n_actions)[:, None] == self.table(mdp, memory).policy
-        return Update(theta, 1.0 * chosen.ravel(), memory, self.batch, total / self.batch)
+        memory, total = control._play(mdp, memory, control.batch, task.horizon, key)
+        chosen = np.arange(mdp.n_actions)[:, None] == control._table(mdp, memory).policy
+        return Update(theta, 1.0 * chosen.ravel(), memory, control.batch, total / control.batch)
 
 
 @dataclass(frozen=True)
@@ -69,30 +83,31 @@ class MonteCarloControl(Control):
 
     By default ε is √(100 / (100 + n)) in a state that has n visits, so exploration fades but never
     stops. The k-th return of a pair has the weight k, which forgets those of earlier and worse
-    policies. A constant `step` takes the place of that average.
+    policies. A constant `rate` takes the place of that average.
     """
 
     epsilon: float | None = None
-    step: float | None = None
+    rate: float | None = None
     first_visit: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.epsilon is not None:
             check.fraction("epsilon", self.epsilon)
-        if self.step is not None:
-            check.fraction("step", check.positive("step", self.step))
+        if self.rate is not None:
+            check.fraction("rate", check.positive("rate", self.rate))
 
-    def play(
+    def _play(
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
         q, visits = _copies(memory, (len(mdp._rewards), np.float64), (len(mdp._rewards), np.int64))
-        tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.step)
-        player = Player(pack(mdp.constants()), key, horizon, horizon + tail_steps(mdp.discount))
+        tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.rate)
+        player = Player(pack(mdp._constants()), key, horizon, horizon + tail_steps(mdp.discount))
         total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
         return (q, visits), total
 
-    def table(self, mdp: MDP, memory: Memory) -> Table:
-        return _table(mdp, memory[0], memory[1].astype(np.int64))
+    def _table(self, mdp: MDP, memory: Memory) -> Table:
+        return _q_table(mdp, memory[0], memory[1].astype(np.int64))
 
 
 @dataclass(frozen=True)
@@ -106,15 +121,16 @@ class ActiveADP(Control):
     tries: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.tries is not None:
             check.integer("tries", self.tries, 1, check.MAX_ROLLOUTS)
 
-    def play(
+    def _play(
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
         counts, played = _copies(memory, (len(mdp._paid), np.int64), (1, np.int64))
         player, end, total = (
-            Player(pack(mdp.constants()), key, 0, horizon),
+            Player(pack(mdp._constants()), key, 0, horizon),
             played[0] + episodes,
             0.0,
         )
@@ -135,10 +151,10 @@ class ActiveADP(Control):
             played += batch
         return (counts, played), total
 
-    def table(self, mdp: MDP, memory: Memory) -> Table:
+    def _table(self, mdp: MDP, memory: Memory) -> Table:
         counts = memory[0].astype(np.int64)
         worst = -abs(mdp._paid[counts > 0]).max(initial=0) * mdp.n_states
-        return _table(mdp, *_plan(mdp, counts, 1, worst))
+        return _q_table(mdp, *_plan(mdp, counts, 1, worst))
 
 
 def learn(
@@ -149,7 +165,9 @@ def learn(
     check.instance("method", method, Control, "MonteCarloControl() or ActiveADP()")
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     horizon = check.integer("horizon", horizon, 1, check.MAX_HORIZON)
-    return method.table(mdp, method.play(mdp, (), episodes, horizon, int(draw_keys(rng, 1)[0]))[0])
+    return method._table(
+        mdp, method._play(mdp, (), episodes, horizon, int(draw_keys(rng, 1)[0]))[0]
+    )
 
 
 def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:
@@ -170,7 +188,7 @@ def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Arra
     return model.q_values(values), visits.reshape(mdp.n_states, -1)
 
 
-def _table(mdp: MDP, q: Array, visits: Indices) -> Table:
+def _q_table(mdp: MDP, q: Array, visits: Indices) -> Table:
     visits = visits.reshape(mdp.n_states, -1)
     q = np.where(visits > 0, q.reshape(visits.shape), np.nan)
     return Table(np.fmax.reduce(q, axis=1), visits, q)

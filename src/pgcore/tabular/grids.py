@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _checks as check
-from .transitions import MAX_TRANSITIONS, Transitions
+from .transitions import Transitions
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
 
@@ -54,7 +54,7 @@ def read_grid(
 
 def _parse(text: str, symbols: set[str]) -> NDArray[np.str_]:
     """Spaces mean nothing, and neither do blank lines around the grid."""
-    check.integer("the length of text", len(text), 0, MAX_TRANSITIONS // 12)
+    check.integer("the length of text", len(text), 0, check.MAX_TRANSITIONS // 12)
     lines = text.replace("\ufeff", " ").splitlines()
     rows = ["".join(line.split()) for line in lines]
     filled = [i for i, row in enumerate(rows) if row]

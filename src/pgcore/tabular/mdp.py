@@ -32,7 +32,7 @@ class MDP(Environment):
     once if rewards are per state, and is otherwise worth 0.
     """
 
-    kernel = "mdp"
+    _kernel = "mdp"
     states, stochastic, terminates = 1, True, True
     layout: NDArray[np.str_] | None = None
     """For a grid, its symbols. The states are the cells other than walls, row by row."""
@@ -106,12 +106,12 @@ class MDP(Environment):
             np.append(check.shaped("values", values, (self.n_states,)), 0)
         )
 
-    def task(self, horizon: int = 100, **options: Any) -> Task:
+    def task(self, horizon: int = 1000, **options: Any) -> Task:
         """For gradient methods: a softmax with a preference `theta[a * S + s]` for each pair."""
         policy = LinearSoftmax(1, self.n_actions, features=OneHot(self.n_states))
         return Task(self, policy, horizon, **options)
 
-    def constants(self) -> Constants:
+    def _constants(self) -> Constants:
         return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
 
     def __getstate__(self) -> dict[str, Any]:

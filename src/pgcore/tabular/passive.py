@@ -154,7 +154,7 @@ class _Source:
         counted = longest = 10 * check.MAX_HORIZON
         if self.discount < 1:
             counted, longest = HORIZON, HORIZON + (0 if counting else tail_steps(self.discount))
-        constants, keys = pack(mdp.constants()), draw_keys(self.rng, streams).tolist()
+        constants, keys = pack(mdp._constants()), draw_keys(self.rng, streams).tolist()
         stopped = threading.Event()
 
         def stream(i: int) -> tuple[Array, Indices, Indices]:

@@ -94,23 +94,23 @@ def plot_blackjack(policy: ArrayLike) -> Figure:
 def plot_errors(
     mdp: MDP,
     policy: ArrayLike,
-    learners: Mapping[str, Callable[..., Table]],
+    methods: Mapping[str, Callable[..., Table]],
     *,
     episodes: Sequence[int] = (3, 10, 30, 100, 300, 1000),
     trials: int = 100,
     rng: Seed = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The RMS error of passive learners over the states they visit, against episodes."""
-    check.named("learners", learners, "a function such as passive_adp")
+    """The RMS error of passive methods over the states they visit, against episodes."""
+    check.named("methods", methods, "a function such as passive_adp")
     truth, keys = (
         evaluate_policy(mdp, policy),
         draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)),
     )
     ax, lines = ax or new_axes(), []
-    for name, learner in learners.items():
+    for name, method in methods.items():
         errors = [
-            [learner(mdp, policy, episodes=n, rng=key).values - truth for key in keys]
+            [method(mdp, policy, episodes=n, rng=key).values - truth for key in keys]
             for n in episodes
         ]
         lines += ax.plot(

@@ -10,7 +10,6 @@ from .. import _checks as check
 from .._checks import Array, Indices
 from .._seeds import Seed, draw_keys
 from .tables import probabilities_of
-from .transitions import MAX_TRANSITIONS
 
 
 class Episode(NamedTuple):
@@ -47,7 +46,7 @@ def recorded(episodes: Iterable[Any], shape: tuple[int, int] | None) -> Records:
                 f"episode {i} must have a state, an action and a reward for each step, "
                 f"got shapes {', '.join(str(array.shape) for array in arrays)}."
             )
-        last = -1 if cut_in is None else check.integer("cut_in", cut_in, 0, MAX_TRANSITIONS)
+        last = -1 if cut_in is None else check.integer("cut_in", cut_in, 0, check.MAX_TRANSITIONS)
         for column, x in zip(columns, [*arrays, last], strict=True):
             column.append(x)
     if not columns[0]:
@@ -61,7 +60,7 @@ def recorded(episodes: Iterable[Any], shape: tuple[int, int] | None) -> Records:
     ):
         if np.any((x % 1 != 0) | (x < 0) | (x >= size)):
             raise ValueError(f"{name} must be integers from 0{f' to {size - 1}' * bool(shape)}.")
-    check.integer("states × actions", sizes[0] * sizes[1], 1, MAX_TRANSITIONS)
+    check.integer("states × actions", sizes[0] * sizes[1], 1, check.MAX_TRANSITIONS)
     lengths = np.array([len(x) for x in columns[0]])
     return Records(states.astype(np.int64), actions.astype(np.int64), rewards, lengths, cuts, sizes)
 

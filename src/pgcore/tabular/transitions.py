@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _checks as check
 from .._checks import Array
 
-MAX_TRANSITIONS = 2 * 10**8
 SLACK = 1e-5  # in a sum of probabilities, enough for float32
 
 
@@ -66,7 +65,9 @@ def from_arrays(
     ):
         raise ValueError(f"transitions must have shape (S, A, S) or (S·A, S), got {shape}.")
     actions = matrix.shape[0] // states
-    check.integer("the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, MAX_TRANSITIONS)
+    check.integer(
+        "the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, check.MAX_TRANSITIONS
+    )
     rows, successors, last_rewards = matrix.row, matrix.col, np.zeros(states)
     given: Any = rewards if _is_sparse(rewards) else check.real_array("rewards", rewards)
     if _is_sparse(given) and given.shape == matrix.shape:
