@@ -34,6 +34,7 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-strict-aliasing",  # one buffer is read as doubles and as lanes
     "-Wno-uninitialized",  # GCC 12 warns falsely about its own AVX-512 intrinsics
+    "-Wno-psabi",  # and on Arm about xsimd's
     "-fvisibility=hidden",  # the builds share symbol names and must never share code
 ]
 DIRECTIVES = {

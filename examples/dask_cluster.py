@@ -9,6 +9,6 @@ if __name__ == "__main__":
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as client:
-        remote = estimator.estimate(task, theta, rng=0, executor=client.get_executor())
+        remote = estimator.estimate(task, theta, rng=0, executor=client.get_executor(pure=False))
     assert (remote.gradient == estimator.estimate(task, theta, rng=0).gradient).all()
     print(remote)

@@ -2,11 +2,10 @@
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from interrupts cimport Watch, watch
-from lanes cimport LANES, allocate, any_nan, lanes, vectors
+from lanes cimport LANES, allocate, any_nan, lanes, release, vectors
 from noise cimport FOR_ACTIONS, FOR_PARAMETERS, STREAM_ROWS, Purpose, Streams, open_streams, seed
 from pgcore_api cimport pg_agent, pg_policy
 
@@ -28,7 +27,7 @@ def draw(uint64_t key, bint for_parameters, bint uniform, double[:, ::1] out):
         else:
             streams.random.normal(&streams.random, numbers, count)
         from_lanes(numbers, count, streams.count, &out[v * LANES, 0], count)
-    free(streams.state)
+    release(streams.state)
 
 
 def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, Py_ssize_t steps=1,
@@ -78,7 +77,7 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
                     for i in range(width):
                         poison = poison + 0.0 * (<lanes*>agent.action)[i]
     finally:
-        free(agent.scratch)
+        release(agent.scratch)
     if any_nan(poison):
         raise OverflowError("the policy's action is not finite.")
     return results

@@ -4,10 +4,9 @@ from cpython.pycapsule cimport (
     PyCapsule_GetContext, PyCapsule_GetPointer, PyCapsule_New, PyCapsule_SetContext)
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from lanes cimport allocate
+from lanes cimport allocate, release
 from noise cimport FOR_ACTIONS, STREAM_ROWS, Streams, open_streams, seed
 from pgcore_api cimport PG_VERSION, pg_agent, pg_controller, pg_policy
 
@@ -57,15 +56,15 @@ def controller(policy, featurizer, bytes features_by_step, Py_ssize_t n_features
     c.agent.theta = c.theta = c.agent.scratch + scratch
     c.agent.count, c.agent.stride, c.agent.shared, c.steps = 1, STRIDE, True, -1
 
-    capsule = PyCapsule_New(c, "pg_controller", release)
+    capsule = PyCapsule_New(c, "pg_controller", destroy)
     owners = policy, featurizer, features_by_step
     Py_INCREF(owners)
     PyCapsule_SetContext(capsule, <PyObject*>owners)
     return capsule
 
 
-cdef void release(object capsule) noexcept:
-    free(PyCapsule_GetPointer(capsule, "pg_controller"))
+cdef void destroy(object capsule) noexcept:
+    release(PyCapsule_GetPointer(capsule, "pg_controller"))
     Py_DECREF(<object>PyCapsule_GetContext(capsule))
 
 

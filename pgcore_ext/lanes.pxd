@@ -1,7 +1,7 @@
 # One rollout per vector lane.
 
 from libc.stdint cimport uint64_t
-from posix.stdlib cimport posix_memalign
+from libc.stdlib cimport free, malloc
 
 
 cdef extern from "lanes.hpp" nogil:
@@ -57,8 +57,15 @@ cdef inline void take_moments(double* x, Py_ssize_t n, double* mean,
 
 
 cdef inline double* allocate(Py_ssize_t doubles) except NULL:
-    """Memory aligned for lanes, which `free` releases."""
-    cdef void* memory = NULL
-    if posix_memalign(&memory, 64, (doubles + 1) * sizeof(double)):
+    """Memory aligned for lanes, to `release`. glibc's own aligned blocks fragment its heap."""
+    cdef void* memory = malloc(doubles * sizeof(double) + 128)
+    if not memory:
         raise MemoryError(f"no room for {doubles * sizeof(double):,} bytes of working memory.")
-    return <double*>memory
+    cdef void** aligned = <void**>((<size_t>memory + 64) // 64 * 64)
+    (aligned - 1)[0] = memory
+    return <double*>aligned
+
+
+cdef inline void release(void* memory) noexcept nogil:
+    if memory:
+        free((<void**>memory - 1)[0])

@@ -7,11 +7,10 @@ rows are never read.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from credit cimport REWARD_TO_GO, Credit, begin_credit, next_discount, others_factor
-from lanes cimport allocate, dot
+from lanes cimport allocate, dot, release
 
 import numpy as np
 
@@ -42,7 +41,7 @@ cdef class Log:
             self.survey(discount)
 
     def __dealloc__(self):
-        free(self.discounts)
+        release(self.discounts)
 
     cdef void survey(self, double discount) noexcept nogil:
         """Each return, and the mean G_t, which is the G_t of the mean rewards."""
@@ -74,7 +73,7 @@ cdef class Log:
         with nogil:
             for i in range(self.n):
                 self.weigh(<Credit>credit, baseline, i, constant[i], &weights_out[self.starts[i]])
-        free(constant)
+        release(constant)
 
     def linear_terms(self, int credit, bint baseline, const double[:, ::1] features, bint by_step,
                      const double[:, :] noise, const double[::1] precisions, Py_ssize_t first,
@@ -99,7 +98,7 @@ cdef class Log:
                         for t in range(sum_some(s, size - k, total)):
                             terms_out[j * size + k, i - first] = precisions[j] * total[t]
                             k += 1
-        free(constant)
+        release(constant)
 
     cdef double* begin(self, Credit credit, bint baseline) except NULL:
         """Each episode's weight if that is constant, followed by room for one episode's steps."""
@@ -202,4 +201,4 @@ def add_optimal_terms(const double[:, :, ::1] scores, const double[:, ::1] retur
                     others = others if others > 1e-12 * total else INFINITY
                     baseline = (weighted - squares[i] * to_go[i]) / others
                     out[i] += score[i] * (to_go[i] - baseline)
-    free(squares)
+    release(squares)

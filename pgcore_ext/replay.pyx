@@ -3,11 +3,10 @@
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from interrupts cimport Watch, watch
-from lanes cimport LANES, across, allocate, lanes, rows
+from lanes cimport LANES, across, allocate, lanes, release, rows
 from pgcore_api cimport PG_STRETCH, pg_agent, pg_policy
 from policies.products cimport Pitch, add_outer_products
 
@@ -25,6 +24,7 @@ cdef class Replay:
     array, and its length.
     """
 
+    cdef object table
     cdef const pg_policy* policy
     cdef const double[::1] theta
     cdef const double[:, ::1] inputs, noise
@@ -36,8 +36,9 @@ cdef class Replay:
     cdef lanes* kept  # scores that wait to be squared
     cdef Watch watch
 
-    def __cinit__(self, policy, theta, inputs, noise, spans):
-        self.policy = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy")
+    def __cinit__(self, table, theta, inputs, noise, spans):
+        self.table = table
+        self.policy = <pg_policy*>PyCapsule_GetPointer(table.capsule, "pg_policy")
         self.theta, self.inputs, self.noise, self.spans = theta, inputs, noise, spans
         cdef const pg_policy* p = self.policy
         cdef pg_agent* agent = &self.agent
@@ -50,8 +51,8 @@ cdef class Replay:
         agent.stride, agent.shared, agent.theta = LANES, True, &self.theta[0]
 
     def __dealloc__(self):
-        free(self.agent.scratch)
-        free(self.kept)
+        release(self.agent.scratch)
+        release(self.kept)
 
     def terms(self, const double[::1] weights, double[:, :] terms_out):
         """Σ_t w_t ψ_t for each span, (d, n), where the last axis is contiguous."""

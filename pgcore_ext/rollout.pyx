@@ -2,14 +2,13 @@
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
 from block cimport FEW_PARAMETERS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit, next_discount
 from interrupts cimport Watch, watch
-from lanes cimport allocate, take_moments
+from lanes cimport allocate, release, take_moments
 from noise cimport FOR_ACTIONS, FOR_ENVIRONMENT, FOR_PARAMETERS, draw_normal, open_streams, seed
 from pgcore_api cimport PG_TERMINATED, pg_environment, pg_policy
 from stepping cimport (
@@ -45,6 +44,7 @@ cdef class Simulation:
 
     cdef const pg_environment* environment
     cdef const pg_policy* policy
+    cdef tuple tables  # after Ctrl-C, other threads may outlive the task
     cdef Py_ssize_t horizon, first, rollouts, total, span, blocks_per_span, perturbed
     cdef double discount
     cdef bint explore, baseline, pooled, recorded
@@ -63,8 +63,10 @@ cdef class Simulation:
 
     def __cinit__(self, environment, policy, Py_ssize_t horizon, double discount, thetas, keys,
                   Py_ssize_t first, Py_ssize_t rollouts, sampling):
-        self.environment = <pg_environment*>PyCapsule_GetPointer(environment, "pg_environment")
-        self.policy = <pg_policy*>PyCapsule_GetPointer(policy, "pg_policy")
+        self.environment = <pg_environment*>PyCapsule_GetPointer(
+            environment.capsule, "pg_environment")
+        self.policy = <pg_policy*>PyCapsule_GetPointer(policy.capsule, "pg_policy")
+        self.tables = environment, policy
         self.horizon, self.discount, self.thetas, self.keys = horizon, discount, thetas, keys
         self.first, self.rollouts, self.total = first, rollouts, self.thetas.shape[0] * rollouts
         (self.explore, self.credit, self.baseline, self.pooled,
@@ -131,7 +133,7 @@ cdef class Simulation:
                 slot = first_not_finite(&b) if outcome == NOT_FINITE else first_failed(&b)
                 return index, start + slot, b.world.step, b.status
         finally:
-            free(memory)
+            release(memory)
 
     cdef bint next_part(self, const Block* b, Py_ssize_t start, Part* part) noexcept nogil:
         part.slot += part.size

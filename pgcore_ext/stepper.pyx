@@ -3,11 +3,10 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from block cimport padded
-from lanes cimport allocate
+from lanes cimport allocate, release
 from noise cimport FOR_ENVIRONMENT, STREAM_ROWS, Streams, open_streams, seed
 from pgcore_api cimport pg_environment, pg_world
 
@@ -55,7 +54,7 @@ cdef class Stepper:
         world.random = &self.streams.random
 
     def __dealloc__(self):
-        free(self.world.state)
+        release(self.world.state)
 
     def reset(self, uint64_t key):
         open_streams(&self.streams, self.world.count, self.world.stride)

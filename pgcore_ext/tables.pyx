@@ -37,12 +37,13 @@ cdef class EnvironmentTable:
     constants, or else those of the table at an address."""
 
     cdef pg_environment table
-    cdef bytes constants
+    cdef tuple owners  # of the memory that the table points to
     cdef readonly object capsule
 
     def __cinit__(self, environment, source, bytes constants not None):
         cdef pg_environment* table = &self.table
-        self.constants, self.capsule = constants, PyCapsule_New(table, "pg_environment", NULL)
+        self.owners = environment, constants
+        self.capsule = PyCapsule_New(table, "pg_environment", NULL)
         if isinstance(source, str):
             table.constants = <char*>constants
             (<void**>&table.reset)[0] = exported(source, "reset")

@@ -74,3 +74,9 @@ def test_scores_with_a_learned_sigma(kind):
     natural = np.linalg.solve(np.einsum("nti,ntj->ij", scores, scores) / 30, gradient)
     assert_close(pg.NaturalGradient(30).estimate(task, theta, rng=0).gradient, natural)
     assert not pg.FiniteDifferences().estimate(task, theta, rng=0).gradient[-2:].any()
+
+
+def test_on_an_arm_the_path_starts_at_its_joints_and_ends_at_the_goal():
+    arm = pg.Arm(start=[1.0, -0.5], duration=3)
+    task = pg.Task(arm, pg.DiscreteDMP(2, goal=[0.2, 0.3]), 300)
+    assert_allclose(task.rollout(THETA, explore=False).final_states[0, :2], [0.2, 0.3], atol=1e-2)

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import pgcore as pg
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -24,3 +26,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r":: pgcore\.(\w+)", (ROOT / "docs" / "reference.md").read_text("utf-8"))
+    assert set(pg.__all__) - set(listed) == set()

@@ -170,9 +170,12 @@ def test_summaries_of_a_stream_merge_in_constant_memory(size):
 
 
 def test_only_like_summaries_merge():
-    episodes = pg.Episodes(scores=data()[0], rewards=data()[1])
-    with pytest.raises(ValueError, match="can be merged"):
-        pg.Reinforce().summarize(episodes).merge(pg.EpisodicNAC().summarize(episodes))
+    episodes = pg.Episodes(scores=np.ones((3, 2, 1)), rewards=np.ones((3, 2)))
+    summary = pg.Reinforce(12).summarize(episodes)
+    assert summary.merge(pg.Reinforce(99).summarize(episodes)).episodes == 6
+    for other in pg.EpisodicNAC(), pg.PolicyGradientTheorem(), pg.Reinforce(baseline=None):
+        with pytest.raises(ValueError, match=r"summary by Reinforce\(baseline='mean'\)"):
+            summary.merge(other.summarize(episodes))
     with pytest.raises(ValueError, match="several passes"):
         pg.NaturalGradient().summarize(episodes)
 

@@ -150,3 +150,9 @@ def test_any_number_of_workers_gives_the_same_bits(estimator):
     theta = np.random.default_rng(0).normal(size=task.n_parameters)
     one, three = (estimator.estimate(task, theta, rng=0, workers=w) for w in (1, 3))
     assert_array_equal(one.gradient, three.gradient)
+
+
+def test_a_far_horizon_is_no_reason_to_refuse_short_episodes():
+    near, far = (pg.Task(pg.Catch(), pg.LinearSoftmax(3, 3), steps) for steps in (9, 50_000))
+    estimates = [pg.NaturalGradient(4000).estimate(x, np.zeros(9), rng=0) for x in (near, far)]
+    assert_allclose(*(estimate.gradient for estimate in estimates))

@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -83,14 +84,17 @@ def test_dask_gives_the_local_bits_even_if_a_worker_dies(tmp_path):
     home, flag = os.getpid(), tmp_path / "died"
 
     def fatal_once(x):
-        if os.getpid() != home and x[0] > 1 and not flag.exists():
-            flag.touch()
-            os._exit(1)
+        # At once: were it holding results, Dask would wait 30 s for them, or misreport their loss.
+        if os.getpid() != home:
+            with contextlib.suppress(FileExistsError):
+                flag.touch(exist_ok=False)
+                os._exit(1)
         return -x @ x
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with Client(n_workers=2, threads_per_worker=1, **options) as client:
-        assert_same_as_local(*CASES[0], client.get_executor())
+        assert_same_as_local(*CASES[0], client.get_executor(pure=False))
         task = pg.Task.from_function(fatal_once, 3)
-        assert_same_as_local(task, pg.FiniteDifferences(500), client.get_executor())
+        assert_same_as_local(task, pg.FiniteDifferences(500), client.get_executor(pure=False))
+        client.wait_for_workers(2)
     assert flag.exists()

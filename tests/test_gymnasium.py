@@ -1,10 +1,11 @@
 import copy
+import pickle
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -37,7 +38,9 @@ def test_episodes_are_gymnasiums_own():
 def test_every_autoreset_mode_gives_the_single_environments_episodes(mode):
     single = pg.Task(cart_pole(), POLICY, 50).rollout(THETA, 45, rng=0)
     vector = SyncVectorEnv([cart_pole] * 20, autoreset_mode=mode)
-    batch = pg.Task(vector, POLICY, 50).rollout(THETA, 45, rng=0)
+    SyncVectorEnv([cart_pole])  # on Gymnasium 1.1 this overwrites the other's metadata
+    listed = gymnasium.wrappers.vector.DictInfoToList(vector)
+    batch = pg.Task(listed, POLICY, 50).rollout(THETA, 45, rng=0)
     for name in "states", "rewards", "lengths", "terminated", "final_states":
         assert_array_equal(getattr(batch, name), getattr(single, name))
 
@@ -49,6 +52,22 @@ def test_a_natively_vectorised_environment_favours_no_length():
         for i, env in enumerate([vector, pg.CartPole()])
     )
     assert stats.ttest_ind(theirs.lengths, ours.lengths).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "pgcore/CartPole-v0"])
+def test_on_a_natively_vectorised_environment_each_theta_meets_the_same_luck(name):
+    task = pg.Task(gymnasium.make_vec(name, 4), POLICY, 500)
+    assert_array_equal(task.evaluate([THETA] * 4), task.evaluate(THETA))
+    assert pickle.loads(pickle.dumps(task)).evaluate(THETA) == task.evaluate(THETA)
+
+
+def test_a_vector_environment_that_would_lose_steps_is_refused():
+    vector = AsyncVectorEnv(
+        [lambda: gymnasium.make("CartPole-v1")], shared_memory=False, context="spawn"
+    )
+    with pytest.raises(ValueError, match="shared_memory"):
+        pg.Task(vector, POLICY, 50)
+    vector.close()
 
 
 def test_learning_spends_no_episodes_on_its_curve():

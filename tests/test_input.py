@@ -128,3 +128,12 @@ def test_evaluate_takes_any_number_of_vectors():
 
 def test_a_task_can_be_sent_to_another_process(theta):
     assert pickle.loads(pickle.dumps(TASK)).evaluate(theta) == TASK.evaluate(theta)
+
+
+def test_whatever_a_user_holds_has_a_useful_repr():
+    episodes = pg.Episodes(scores=np.ones((3, 2, 1)), rewards=np.ones((3, 2)))
+    learner, world = pg.Learner(TASK), pg.tabular.four_by_three()
+    things = [TASK, PGT, STEP, episodes, PGT.summarize(episodes), PGT.from_episodes(episodes)]
+    things += [learner, learner.ask(), TASK.rollout(ZERO), pg.External(actions=1), world.task()]
+    things += [pg.tabular.value_iteration(world), pg.tabular.ActiveADP(), pg.ValueBaseline()]
+    assert [text for text in map(repr, things) if " at 0x" in text or len(text) > 700] == []

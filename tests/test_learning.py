@@ -86,3 +86,12 @@ def test_an_infinite_step_is_not_taken(task, theta):
 def test_progress_bar(task, capsys, progress, shown):
     pg.learn(task, *METHOD, episodes=120, progress=progress)
     assert ("120/120" in capsys.readouterr().err) == shown
+
+
+def test_by_default_the_natural_gradient_damps_a_network_and_nothing_else():
+    for task, damping in (pg.tasks.pendulum(sigma=2), 0.01 * 200 / 4), (pg.tasks.regulator(), 0):
+        theta = task.initial_theta(0)
+        default, explicit = (
+            pg.NaturalGradient(damping=x).estimate(task, theta, rng=0) for x in (None, damping)
+        )
+        np.testing.assert_allclose(default.gradient, explicit.gradient)

@@ -49,6 +49,17 @@ print(state() == before, before[2] > 0, "matplotlib" in sys.modules)
     assert python(script) == "True True False"
 
 
+def test_a_thread_that_outlives_the_main_one_can_estimate(python):
+    script = """
+import threading, pgcore as pg
+def late():
+    threading.main_thread().join()
+    print(pg.Reinforce(2000).estimate(pg.tasks.swimmer(), [1] * 12, workers=2).episodes)
+threading.Thread(target=late).start()
+"""
+    assert python(script) == "2000"
+
+
 def test_a_forked_child_can_use_threads(python):
     script = """
 import os, threading, pgcore as pg
@@ -61,32 +72,57 @@ print(os.wait()[1])
     assert python(script) == "0"
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "pg.Reinforce(10**9).estimate(task, [1] * 12)",
-        "pg.tasks.swimmer(32, horizon=10**6).evaluate([[0] * 186] * 2000)",
-        "pg.compare(task, dict.fromkeys('abc', (pg.Reinforce(), pg.Adam(1))), episodes=10**7)",
-    ],
-)
-def test_ctrl_c_stops_a_long_call(python, call):
+LONG_CALLS = [
+    "pg.Reinforce(10**9).estimate(task, [1] * 12)",
+    "pg.tasks.swimmer(32, horizon=10**6).evaluate([[0] * 186] * 2000)",
+    "pg.compare(task, dict.fromkeys('abc', (pg.Reinforce(), pg.Adam(1))), episodes=10**7)",
+    "pg.diagnose(task, [1] * 12, {'a': pg.Reinforce()}, rollouts=10**7, reference=[1] * 12)",
+    "wide.act(np.ones(wide.n_parameters), np.ones((2 * 10**7, 1)))",
+    "pg.NaturalGradient(solver='direct').from_episodes(logged)",
+    "pg.tabular.direct_utility(endless, [0], episodes=10**9)",
+    "pg.tabular.learn(endless, pg.tabular.MonteCarloControl(), episodes=10**9)",
+]
+
+
+def test_ctrl_c_stops_each_long_call(python):
     """Each call would outlast the fixture's time limit."""
     script = f"""
-import os, signal, threading, pgcore as pg
+import os, signal, threading, numpy as np, pgcore as pg
 signal.signal(signal.SIGINT, signal.default_int_handler)
-task = pg.tasks.swimmer()
-threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    {call}
-except KeyboardInterrupt:
-    print(task.evaluate([0] * 12))
+task, wide = pg.tasks.swimmer(), pg.MLPGaussian(1, 1, (900, 900))
+endless, ones = pg.tabular.MDP([[[1]]], [1], discount=0.99), np.ones((30, 10**5, 1))
+logged = pg.Episodes.gaussian(noise=ones.repeat(9, 2), features=np.ones((10**5, 250)), sigma=1,
+                              rewards=ones[..., 0])
+for call in {LONG_CALLS}:
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        eval("lambda: " + call)()
+    except KeyboardInterrupt:
+        print(task.evaluate([0] * 12))
 """
-    assert python(script) == "0.0"
+    # Freed memory is overwritten, so a thread that still reads a dropped task would crash.
+    assert python(script, PYTHONMALLOC="debug").split() == ["0.0"] * len(LONG_CALLS)
 
 
-def test_one_task_serves_several_threads(task, theta):
+@pytest.mark.parametrize(
+    ("task", "estimator"),
+    [
+        (pg.tasks.swimmer(), pg.EpisodicNAC(300)),
+        (pg.tasks.cart_pole(), pg.NaturalGradient(300, pg.ValueBaseline())),
+        (pg.tabular.four_by_three().task(50), pg.Reinforce(300)),
+        (pg.Task("CartPole-v1", pg.LinearSoftmax(4, 2), 20), pg.GeneralizedAdvantage(5)),
+    ],
+)
+def test_one_task_serves_several_threads(task, estimator):
     def gradient(seed):
-        return pg.EpisodicNAC(300).estimate(task, theta, rng=seed).gradient
+        return estimator.estimate(task, [0.1] * task.n_parameters, rng=seed).gradient
 
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(gradient, range(16))), list(map(gradient, range(16))))
+
+
+def test_an_environment_that_runs_its_own_task_is_refused_rather_than_left_waiting():
+    task = pg.Task.from_function(lambda x: task.evaluate(x) if x[0] else 3.0, 1)
+    with pytest.raises(RuntimeError, match="must not run a task on itself"):
+        task.evaluate([1])
+    assert task.evaluate([0]) == 3

@@ -242,3 +242,31 @@ def test_a_million_sparse_states_stay_sparse():
 @each_planner
 def test_a_huge_penalty_elsewhere_hides_no_improvement(solve):
     assert solve(chain([[2, 2]] * 3, [[-1e12, -1e12], [1, 1.05], [0, 0]])).values[1] == 1.05
+
+
+@pytest.mark.parametrize("size", [5, 200])
+def test_an_end_too_unlikely_to_compute_with_is_refused(size):
+    transitions = np.zeros((size + 1, 1, size + 1))
+    transitions[:, 0, :size] = np.random.default_rng(0).dirichlet(np.ones(size), size + 1)
+    transitions[0, 0, size] = 1e-20
+    with pytest.raises(ValueError, match="too large to compute"):
+        tabular.evaluate_policy(
+            MDP(transitions, np.ones(size + 1), terminal=size), [0] * (size + 1)
+        )
+
+
+def test_a_well_mixed_chain_with_a_corridor_needs_no_factorisation(monkeypatch):
+    monkeypatch.delattr("scipy.sparse.linalg.splu")
+    rng, mixed, size = np.random.default_rng(0), 20_000, 20_300
+    successors = np.vstack([rng.integers(size, size=(mixed, 5)), np.zeros((300, 5), int)])
+    successors[mixed:] = np.arange(mixed - 1, size - 1)[:, None]
+    entries = np.full(5 * size, 0.2), (np.arange(size).repeat(5), successors.ravel())
+    mdp = MDP(scipy.sparse.coo_array(entries), rng.random(size), discount=0.99)
+    values = tabular.evaluate_policy(mdp, np.zeros(size))
+    assert_allclose(mdp.q_values(values)[:, 0], values, rtol=1e-12)
+
+
+def test_an_environment_that_departs_from_its_table_is_refused():
+    scaled = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda r: 9 * r)
+    with pytest.raises(ValueError, match="TransformReward changes that"):
+        MDP.from_gymnasium(gymnasium.wrappers.TimeLimit(scaled, 9))

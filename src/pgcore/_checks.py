@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from ._kernels.summaries import all_finite as all_finite
 
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
+Shape: TypeAlias = tuple[int | str, ...]  # a name stands for any size, the same wherever it appears
 
 _FLOAT = np.dtype(np.float64)
 
@@ -32,17 +34,33 @@ MAX_BYTES = 8 * 2**30
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, got {value!r}.")
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low:,} to {high:,}, got {value:,}.")
-    return operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, got {number:,}.")
+    return number
+
+
+def integers(name: str, values: Any, low: int, high: int) -> list[int]:
+    """Of a sequence, or of one alone."""
+    listed = isinstance(values, list | tuple | range) or np.ndim(values) > 0
+    return [integer(name, value, low, high) for value in (values if listed else [values])]
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def finite(name: str, value: Any) -> float:
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}.")
-    if not math.isfinite(value):
+    if (isinstance(value, int) and abs(value) > 10**308) or not math.isfinite(value):
         raise ValueError(f"{name} must be finite, got {value}.")
     return float(value)
 
@@ -91,6 +109,8 @@ def real_array(name: str, value: ArrayLike) -> Array:
         raise ValueError(f"{name} must be a rectangular array of numbers.") from error
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    if 8 * array.size > MAX_BYTES and not (array.dtype is _FLOAT and array.flags.c_contiguous):
+        fits(f"A float64 copy of {name}", 8 * array.size)
     return np.asarray(array, dtype=np.float64, order="C")
 
 
@@ -148,3 +168,14 @@ def fits(what: str, n_bytes: int) -> None:
         raise ValueError(
             f"{what} would take {n_bytes / 2**30:,.1f} GiB; the limit is {MAX_BYTES // 2**30} GiB."
         )
+
+
+@contextmanager
+def in_range(what: str, kind: type[Exception] = ValueError) -> Iterator[None]:
+    """Turn an overflow into an error that names its cause. This also serves as a decorator."""
+
+    def refuse(*_: object) -> None:
+        raise kind(f"{what}: the numbers are too large or too small to compute with.")
+
+    with np.errstate(over="call", invalid="call", divide="call", call=refuse):
+        yield

@@ -26,7 +26,7 @@ class Curve:
         episodes: Indices | None = None,
         returns: Array | None = None,
     ) -> None:
-        self.task, self.evaluated = task, bool(evaluated)
+        self.task, self.evaluated = task, evaluated
         self._episodes = np.empty(0, np.int64) if episodes is None else episodes
         self._returns = np.empty(0) if returns is None else returns
         self._size = len(self._episodes)

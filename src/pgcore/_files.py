@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _checks as check
+from ._checks import Shape
 
 VERSION = 1
 
@@ -33,21 +34,28 @@ def save(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
 class Saved:
     def __init__(self, path: str, arrays: dict[str, NDArray[Any]]) -> None:
         self.path, self.arrays = path, arrays
+        self.sizes: dict[str, int] = {}
 
     def count(self, prefix: str) -> int:
         return sum(name.startswith(prefix) for name in self.arrays)
 
-    def take(self, name: str, kinds: str, *shape: Any) -> NDArray[Any]:
-        """An array of one of these dtype kinds. In `shape`, None is any size and ... any shape."""
+    def take(self, name: str, kinds: str, shape: Shape | None = ()) -> NDArray[Any]:
+        """An array of one of these dtype kinds, and of this shape unless that is None."""
         array = self.arrays.get(name)
-        if isinstance(array, np.ndarray) and array.dtype.kind in kinds:
-            sizes = [
-                n if wanted is None else wanted
-                for n, wanted in zip(array.shape, shape, strict=False)
-            ]
-            if shape == (...,) or (array.ndim == len(shape) and list(array.shape) == sizes):
-                return array.astype(np.float64) if array.dtype.kind == "f" else array
-        raise ValueError(f"{self.path} is damaged: {name!r} is missing or has the wrong form.")
+        if not (isinstance(array, np.ndarray) and array.dtype.kind in kinds):
+            raise self.damaged(name)
+        if shape is not None and (array.ndim != len(shape) or not self._fits(array.shape, shape)):
+            raise self.damaged(name)
+        return np.array(array, np.float64, order="C") if array.dtype.kind == "f" else array
+
+    def damaged(self, name: str) -> ValueError:
+        return ValueError(f"{self.path} is damaged: {name!r} is missing or has the wrong form.")
+
+    def _fits(self, sizes: tuple[int, ...], shape: Shape) -> bool:
+        return all(
+            size == (self.sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
+            for size, wanted in zip(sizes, shape, strict=True)
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Saved:

@@ -38,4 +38,6 @@ def least_norm(matrix: Array, right: Array, tolerance: float) -> tuple[Array, in
     padded[:height] = right
     pivots, room = np.zeros(width, np.int32), 40 * (len(padded) + right[0].size + 1)
     _, solution, _, rank, _ = lapack.dgelsy(matrix, padded, pivots, tolerance, room)
+    if not check.all_finite(solution):
+        raise DivergenceError("the scores are too small beside the returns to divide by.")
     return solution[:width], int(rank)

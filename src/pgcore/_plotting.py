@@ -24,8 +24,11 @@ def new_figure(size: tuple[float, float]) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def new_axes(size: tuple[float, float] = (7, 4.2)) -> Axes:
-    return new_figure(size).add_subplot()
+def axes(ax: Axes | None = None, size: tuple[float, float] = (7, 4.2)) -> Axes:
+    """The user's, or else those of a new figure."""
+    if ax is not None and not hasattr(ax, "plot"):
+        raise TypeError(f"ax must be one of Matplotlib's Axes, got {ax!r}.")
+    return new_figure(size).add_subplot() if ax is None else ax
 
 
 def legend(ax: Axes, lines: Sequence[Line2D]) -> None:

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from . import _checks as check
 from .estimators import Estimate
 
 
@@ -11,7 +12,7 @@ def progress_bar(
     """Yield a function that takes the episodes just used. `show=None` means on terminals."""
     from tqdm import tqdm  # slow to import, and only learning needs it
 
-    hide, delay = (None, 0.5) if show is None else (not show, 0.0)
+    hide, delay = (None, 0.5) if show is None else (not check.flag("progress", show), 0.0)
     with tqdm(total=episodes, unit=" episodes", disable=hide, delay=delay) as bar:
 
         def report(used: int, estimate: Estimate | None) -> None:

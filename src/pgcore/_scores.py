@@ -78,11 +78,14 @@ class Scores:
         """
         _, starts, lengths = self.spans
         check.fits("The scores of one step", 8 * self.d * self.n)
-        end = int(lengths[0])
+        end, rising = int(lengths[0]), lengths[::-1].copy()
+        room = PIECE // (8 * self.d)  # for as many scores as stay in the cache
         while end > 0:
-            size = max(1, PIECE // (8 * self.d * self.n))  # small enough to stay in the cache
-            steps = np.arange(max(0, end - size), end)
-            live, end = int(np.count_nonzero(lengths > steps[0])), int(steps[0])
+            most = room // (self.n - rising.searchsorted(end))
+            steps = np.arange(max(0, end - 1 - most), end)
+            lives = self.n - rising.searchsorted(steps, side="right")
+            large = np.count_nonzero((end - steps[:-1]) * lives[:-1] > room)
+            steps, live, end = steps[large:], lives[large], int(steps[large])
             scores = np.empty((self.d, len(steps), live))
             self._replay(self.spans[:, :live]).scores(end, scores)
             yield scores, starts[:live] + np.minimum(steps[:, None], lengths[:live] - 1)
@@ -107,7 +110,7 @@ class Scores:
         return _cut(self.spans)
 
     def _replay(self, spans: Indices) -> Replay:
-        return Replay(self.policy._table.capsule, self.theta, self.inputs, self.noise, spans)
+        return Replay(self.policy._table, self.theta, self.inputs, self.noise, spans)
 
 
 def jobs(lengths: Indices, cost: int, most: int | None = None) -> list[slice]:

@@ -64,18 +64,16 @@ class Tracks(NamedTuple):
     terminated: NDArray[np.bool_]
 
     @staticmethod
-    def check_size(task: Task, n: int, states: int, actions: int) -> int:
-        """Returns how many numbers they take."""
-        size = n * task.horizon * (1 + states + actions + task.policy.outputs)
-        check.fits(f"The trajectories of {n:,} rollouts", 8 * size)
-        return size
+    def per_step(task: Task, states: int, actions: int) -> int:
+        return 1 + states + actions + task.policy.outputs
 
     @classmethod
     def allocate(
         cls, new: Callable[..., Any], task: Task, n: int, states: int, actions: int
     ) -> Tracks:
         """For the first `states` numbers of each state, and likewise of each action."""
-        cls.check_size(task, n, states, actions)
+        size = n * task.horizon * cls.per_step(task, states, actions)
+        check.fits(f"The trajectories of {n:,} rollouts", 8 * size)
         steps = [new((n, task.horizon, width)) for width in (states, actions, task.policy.outputs)]
         ends = new((n, states)), new(n, np.int64), new(n, np.bool_)
         return cls._make([new((n, task.horizon)), *steps, *ends])
@@ -92,11 +90,16 @@ def simulate(
 ) -> Simulation:
     """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
     m, d = thetas.shape
-    environment, policy = task._tables
     simulation = Simulation(
-        environment.capsule, policy.capsule, task.horizon, task.discount,
-        thetas, keys, rollouts.start, len(rollouts), sampling,
-    )  # fmt: skip
+        *task._tables,
+        task.horizon,
+        task.discount,
+        thetas,
+        keys,
+        rollouts.start,
+        len(rollouts),
+        sampling,
+    )
     if tracks is not None:
         simulation.record(tracks)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _checks as check
 from ._checks import Array, Indices
-from ._compute import Compute, cut
+from ._compute import MAX_PIECES, Compute, cut
 from ._kernels import logs
 from ._scores import PIECE, Scores, jobs
 from ._seeds import Keys
@@ -61,12 +61,22 @@ class Store:
         """A policy that follows the clock keeps no states, unless they are for a `critic`."""
         environment = task.environment
         states = environment.observed if critic or isinstance(task.policy, Network) else 0
-        per_episode = Tracks.check_size(task, len(rollouts), states, 0) // len(rollouts)
+        per_step = Tracks.per_step(task, states, 0)
+        per_episode, what = (
+            per_step * task.horizon,
+            f"The trajectories of {len(rollouts):,} rollouts",
+        )
+        check.fits(what, 8 * len(rollouts) * (per_step if environment.terminates else per_episode))
         # Most of the padding is never touched, if it comes in pieces whose memory is used again.
         size = max(WIDEST_GROUP, PIECE // per_episode) if environment.terminates else len(rollouts)
-        unit = environment._capacity or WIDEST_GROUP
-        parts = [piece for part in cut(rollouts, size) for piece in compute.cut(part, unit)]
-        pieces = compute.map(_record, task, theta, key, states, each=parts)
+        unit, pieces, steps = environment._capacity or WIDEST_GROUP, [], 0
+        for part in cut(rollouts, size if compute.executor is None else MAX_PIECES * size):
+            for piece in compute.map(
+                _record, task, theta, key, states, each=compute.cut(part, unit)
+            ):
+                pieces.append(piece)
+                steps += len(piece.rewards)
+            check.fits(what, 8 * steps * per_step)
         tracks = (
             Tracks(*map(np.concatenate, zip(*pieces, strict=True))) if pieces[1:] else pieces[0]
         )
@@ -91,7 +101,8 @@ class Store:
         """From a task's episodes, one after another without padding."""
         policy, by_step = task._network
         inputs = states if by_step is None else by_step
-        assert inputs is not None
+        if inputs is None:
+            raise ValueError(f"{type(policy).__name__} needs the episodes' states.")
         return cls(
             policy, theta, inputs, by_step is not None, noise, rewards, lengths.cumsum() - lengths,
             lengths, task.discount, states, final_states, terminated, workers,
@@ -154,6 +165,9 @@ def _record(
     simulate(task, Sampling(True), theta[None], key, rollouts, compute.threads, tracks)
     steps = [x.reshape(tracks.rewards.size, *x.shape[2:]) for x in tracks[:4]]
     if task.environment.terminates:
-        taken = np.flatnonzero(np.arange(task.horizon) < tracks.lengths[:, None])
+        skipped = np.arange(len(rollouts)) * task.horizon - (
+            tracks.lengths.cumsum() - tracks.lengths
+        )
+        taken = np.arange(tracks.lengths.sum()) + skipped.repeat(tracks.lengths)
         steps = [x.take(taken, axis=0) for x in steps]
     return Tracks._make([*steps, *tracks[4:]])

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from . import _checks as check
@@ -47,8 +48,10 @@ def share(work: Callable[[], T], cancel: Callable[[], None], threads: int) -> li
     """
     if threads == 1:
         return [work()]
+    helpers: list[Future[T]] = []
     try:
-        helpers = [_pool.submit(work) for _ in range(threads - 1)]
+        with suppress(RuntimeError):  # no thread can start once the main one has returned
+            helpers.extend(_pool.submit(work) for _ in range(threads - 1))
         return [work(), *(helper.result() for helper in helpers if not helper.cancel())]
     finally:
         cancel()

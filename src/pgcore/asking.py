@@ -95,13 +95,13 @@ class Report(NamedTuple):
         terminated: bool | None,
     ) -> "Report":
         name = f"the rewards of request {request.index}"
-        told = check.finite_array(name, np.atleast_1d(rewards)).copy()
+        told = np.atleast_1d(check.finite_array(name, rewards)).copy()
         steps, taken = len(told), len(request._actions)
         if told.ndim != 1 or not 1 <= steps <= task.horizon:
             raise ValueError(
                 f"rewards must be 1 to {task.horizon} numbers, got shape {told.shape}."
             )
-        ended = steps < task.horizon if terminated is None else bool(terminated)
+        ended = steps < task.horizon if terminated is None else check.flag("terminated", terminated)
         width = task.environment.observed
         if not request.explore:
             return cls(told, np.zeros((steps, task.policy.outputs)), np.empty((0, width)), ended)
@@ -120,7 +120,8 @@ class Report(NamedTuple):
             actions = request._actions
         noise = _noise(task, request, seen, actions, steps)
         if final_state is not None and len(seen):
-            seen = np.vstack([seen, check.shaped("final_state", np.ravel(final_state), (width,))])
+            final = check.real_array("final_state", final_state).ravel()
+            seen = np.vstack([seen, check.shaped("final_state", final, (width,))])
         return cls(told, noise, seen, ended)
 
     def discounted(self, discount: float) -> Array:

@@ -1,7 +1,7 @@
 """Several methods on one task, each over many trials."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import NamedTuple, TypeAlias
 
@@ -97,14 +97,14 @@ def compare(
 
 
 def sweep(
-    name: str, estimator: Estimator, step: Callable[[float], Step], rates: Iterable[float]
+    name: str, estimator: Estimator, step: Callable[[float], Step], rates: ArrayLike
 ) -> dict[str, Entry]:
     """One method at several learning rates, for `compare`. `step` is a class such as `Adam`."""
     if not callable(step):
         raise TypeError(f"step must make a step from a rate, as the class Adam does, got {step!r}.")
     return {
-        f"{name}, rate {check.positive('rates', rate):.12g}": (estimator, step(rate))
-        for rate in rates
+        f"{name}, rate {rate:.12g}": (estimator, step(rate))
+        for rate in check.vector("rates", rates, check.MAX_TRIALS).tolist()
     }
 
 

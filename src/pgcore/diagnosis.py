@@ -91,7 +91,7 @@ def diagnose(
     theta, compute = check.parameters(theta, task.n_parameters), Compute.of(workers)
     keys = draw_keys(rng, check.integer("repeats", repeats, 2, check.MAX_TRIALS))
     check.fits("The estimates of these repeats", 24 * len(keys) * len(theta))
-    sizes = np.atleast_1d(rollouts).tolist()
+    sizes = check.integers("rollouts", rollouts, 1, check.MAX_ROLLOUTS)
     for estimator in estimators.values():
         check.instance("an estimator", estimator, Estimator, "one such as Reinforce()")
     sized = {name: [replace(e, rollouts=n) for n in sizes] for name, e in estimators.items()}
@@ -122,6 +122,7 @@ def _repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, compute:
     return np.array(gradients)
 
 
+@check.in_range("reference")
 def _errors(gradients: Array, reference: Array) -> tuple[float, float, float]:
     size, lengths = np.linalg.norm(reference), np.linalg.norm(gradients, axis=1)
     cosines = gradients @ reference / (size * np.where(lengths > 0, lengths, np.inf))

@@ -88,6 +88,7 @@ class Scaled(Features):
     def _count(self, inputs: int) -> int:
         return len(_box(self.low, self.high, inputs)[0])
 
+    @check.in_range("low and high")
     def _numbers(self, inputs: int) -> Array:
         low, span = _box(self.low, self.high, inputs)
         return np.column_stack([2 / span, -1 - 2 * low / span])
@@ -129,6 +130,7 @@ class RadialBasis(Features):
     def _count(self, inputs: int) -> int:
         return len(self._numbers(inputs)) - 1
 
+    @check.in_range("width")
     def _numbers(self, inputs: int) -> Array:
         centres = check.finite_array("centres", self.centres)
         centres = centres[:, None] if centres.ndim == 1 == inputs else centres
@@ -157,6 +159,7 @@ class Fourier(Features):
     def _count(self, inputs: int) -> int:
         return math.prod([self.order + 1] * len(_box(self.low, self.high, inputs)[0]))
 
+    @check.in_range("low and high")
     def _numbers(self, inputs: int) -> Array:
         low, span = _box(self.low, self.high, inputs)
         orders = np.array(list(itertools.product(range(self.order + 1), repeat=inputs)))
@@ -176,8 +179,8 @@ class OneHot(Features):
     _kind = 5
 
     def __post_init__(self) -> None:
-        sizes = np.atleast_1d(self.sizes).tolist()
-        vars(self)["sizes"] = tuple(check.integer("sizes", n, 1, check.MAX_WIDTH) for n in sizes)
+        sizes = check.integers("sizes", self.sizes, 1, check.MAX_WIDTH)
+        vars(self)["sizes"] = tuple(sizes)
 
     def _count(self, inputs: int) -> int:
         return math.prod(int(size) for size in self._numbers(inputs))
@@ -186,6 +189,7 @@ class OneHot(Features):
         return check.shaped("sizes", self.sizes, (inputs,))
 
 
+@check.in_range("low and high")
 def _box(low: ArrayLike, high: ArrayLike, inputs: int) -> tuple[Array, Array]:
     start = check.shaped("low", low, (inputs,))
     span = check.shaped("high", high, (inputs,)) - start

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._plotting import new_axes
+from . import _checks as check
+from ._plotting import axes
 from .environments import Swimmer
 from .task import Task
 
@@ -21,6 +22,7 @@ MAX_FRAMES = 500
 
 def animate_gait(task: Task, theta: ArrayLike) -> FuncAnimation:
     """One noise-free episode of a swimmer task. Call `.save("gait.gif")` on the result."""
+    check.instance("task", task, Task, "a Task")
     body = task.environment
     if not isinstance(body, Swimmer):
         raise TypeError(f"task must have a Swimmer as its environment, got {type(body).__name__}.")
@@ -28,7 +30,7 @@ def animate_gait(task: Task, theta: ArrayLike) -> FuncAnimation:
     every = max(round(1 / (FRAMES_PER_SECOND * body.dt)), -(-len(states) // MAX_FRAMES))
     outlines, path = body.outline(states[::every]), states[::every, -2:]
 
-    ax = new_axes((7, 3.2))
+    ax = axes(size=(7, 3.2))
     from matplotlib.animation import FuncAnimation
 
     margin = 0.3 * body.length

@@ -103,12 +103,16 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         self.num_envs = check.integer("num_envs", num_envs, 1, check.MAX_COPIES)
         limit = NO_LIMIT if max_episode_steps is None else max_episode_steps
         limit = check.integer("max_episode_steps", limit, 1, NO_LIMIT)
+        self._arguments = environment, self.num_envs, limit
         self._copies = _Copies(_built_in(environment), self.num_envs, limit, autoreset=True)
         self.single_observation_space = self._copies.observation_space
         self.single_action_space = self._copies.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.dt = getattr(environment, "dt", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VectorEnv, self._arguments, {"spec": self.spec}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _checks as check
 from . import _files
-from ._checks import Array, Indices
+from ._checks import Array, Indices, Shape
 from ._compute import Compute
 from ._curve import Curve, Point
 from ._seeds import Seed, draw_keys
@@ -63,7 +63,8 @@ class Learner:
         """Whether Ctrl-C ended the latest `learn` early."""
         start = task.initial_theta(key) if theta is None else theta
         self._state = State(check.parameters(start, task.n_parameters).copy())
-        self._curve = Curve(task, not task.environment._costly if evaluate is None else evaluate)
+        evaluate = not task.environment._costly if evaluate is None else evaluate
+        self._curve = Curve(task, check.flag("evaluate", evaluate))
         self._curve.add(Point(0, self._state.theta, None))
         self._told: dict[int, Report] = {}
         return self
@@ -158,32 +159,27 @@ class Learner:
     ) -> Self:
         """Go on from a saved learner. A file holds no code, so give the task and method again."""
         self, saved = cls(task, estimator, step), _files.load(path)
-        parts = saved.take("parts", "U", None).tolist()
+        parts = saved.take("parts", "U", ("parts",)).tolist()
         if parts != self._parts():
             raise ValueError(
                 f"{saved.path} holds a run of {', '.join(parts)}, "
                 f"not of {', '.join(self._parts())}."
             )
-        updates, episodes, evaluated = saved.take("counters", "i", 3).tolist()
-        memory = tuple(
-            saved.take(f"memory_{i}", "fiub", ...) for i in range(saved.count("memory_"))
-        )
-        theta = check.finite_array("the saved theta", saved.take("theta", "f", task.n_parameters))
+        updates, episodes, evaluated = saved.take("counters", "i", (3,)).tolist()
+        if not 0 <= updates <= episodes < 2**62:
+            raise saved.damaged("counters")
+        theta = check.finite_array("the saved theta", saved.take("theta", "f", self.theta.shape))
+        memory = _read_memory(saved, self._method.memory_shapes(task) if updates else [])
         self._key, self._state = (
             int(saved.take("key", "u")),
             State(theta, memory, updates, episodes),
         )
-        points = saved.take("episodes", "i", None)
-        self._curve = Curve(task, bool(evaluated), points, saved.take("returns", "f", len(points)))
-        for i in saved.take("told", "i", None).tolist():
-            rewards = saved.take(f"told_{i}_rewards", "f", None)
-            noise = saved.take(f"told_{i}_noise", "f", len(rewards), task.policy.outputs)
-            states = saved.take(f"told_{i}_states", "f", None, task.environment.observed)
-            if not len(rewards) or len(states) not in (0, len(rewards), len(rewards) + 1):
-                raise ValueError(f"{saved.path} is damaged: episode {i} is inconsistent.")
-            self._told[i] = Report(
-                rewards, noise, states, bool(saved.take(f"told_{i}_terminated", "b"))
-            )
+        curve = saved.take("episodes", "i", ("points",)), saved.take("returns", "f", ("points",))
+        self._curve = Curve(task, bool(evaluated), curve[0].astype(np.int64), curve[1])
+        for i in saved.take("told", "i", ("told",)).tolist():
+            if not 0 <= i < self._method.rollouts(task):
+                raise saved.damaged("told")
+            self._told[i] = _read_report(saved, task, f"told_{i}_")
         return self
 
     def __repr__(self) -> str:
@@ -231,6 +227,29 @@ def advance(learners: Sequence[Learner], compute: Compute) -> None:
             learner._curve.catch_up(learner._state.episodes, compute.threads)
         error.args, error.run = (f"in update {learner.updates + 1}, {error}",), learner
         raise
+
+
+def _read_memory(saved: _files.Saved, shapes: Sequence[Shape | None] | None) -> Memory:
+    memory = []
+    for i, shape in enumerate([None] * saved.count("memory_") if shapes is None else shapes):
+        memory.append(saved.take(f"memory_{i}", "fiub", shape))
+        unbeaten = shape == () and memory[-1] == -np.inf  # a best return so far
+        if not (shapes is None or unbeaten or check.all_finite(memory[-1])):
+            raise saved.damaged(f"memory_{i}")
+    return tuple(memory)
+
+
+def _read_report(saved: _files.Saved, task: Task, prefix: str) -> Report:
+    steps = len(rewards := saved.take(f"{prefix}rewards", "f", (f"{prefix}steps",)))
+    noise = saved.take(f"{prefix}noise", "f", (steps, task.policy.outputs))
+    states = saved.take(f"{prefix}states", "f", (f"{prefix}seen", task.environment.observed))
+    if not (
+        1 <= steps <= task.horizon
+        and len(states) in (0, steps, steps + 1)
+        and all(map(check.all_finite, (rewards, noise, states)))
+    ):
+        raise saved.damaged(f"{prefix}*")
+    return Report(rewards, noise, states, bool(saved.take(f"{prefix}terminated", "b")))
 
 
 def _numbers(memory: ArrayLike) -> NDArray[Any]:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as check
@@ -53,7 +52,7 @@ def learn(
     compute, period = Compute.of(workers, executor), check.non_negative("save_every", save_every)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the run, got {callback!r}.")
-    if resume and save is None:
+    if check.flag("resume", resume) and save is None:
         raise ValueError("resume needs save, the file to go on from.")
     if isinstance(task, Learner):
         if resume or any(x is not None for x in (estimator, step, theta, rng, evaluate)):
@@ -67,7 +66,7 @@ def learn(
                 raise ValueError(
                     "theta must be given, as the point where a function's search starts."
                 )
-            task = Task.from_function(task, np.size(theta))
+            task = Task.from_function(task, check.real_array("theta", theta).size)
         if save is None or not os.path.exists(save):
             run = Learner(task, estimator, step, theta=theta, rng=rng, evaluate=evaluate)
         elif resume:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _checks as check
-from ._checks import Array
+from ._checks import Array, Shape
 from ._compute import Compute
 from ._kernels.acting import draw
 from ._simulation import DivergenceError
@@ -57,6 +57,10 @@ class Method(ABC):
         self, task: Task, theta: Array, memory: Memory, estimate: Estimate, update: int
     ) -> tuple[Array, Memory]:
         """The next parameters and memory."""
+
+    @abstractmethod
+    def memory_shapes(self, task: Task) -> list[Shape] | None:
+        """Of what it remembers after an update, to check a saved file by. None if unknown."""
 
     def together(self, task: Task) -> int:
         """How many learners to simulate in one call."""
@@ -120,6 +124,9 @@ class Classic(Method):
 
     def rollouts(self, task: Task) -> int:
         return self.estimator.rollouts
+
+    def memory_shapes(self, task: Task) -> list[Shape] | None:
+        return self.step._memory_shapes(task.n_parameters)
 
     def together(self, task: Task) -> int:
         return self.estimator._together(task)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from . import _checks as check
-from ._checks import Array
+from ._checks import Array, Shape
 from .estimators import Estimate, Estimator
 
 Memory: TypeAlias = tuple[Array, ...]
@@ -53,6 +53,9 @@ class Step(ABC):
 
     def _length(self, update: int) -> float:
         return check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
+
+    def _memory_shapes(self, d: int) -> list[Shape] | None:
+        return None
 
     def _check_fit(self, estimator: Estimator) -> None:  # noqa: B027
         """Raise ValueError if this step cannot use that estimator's results."""
@@ -119,3 +122,6 @@ class Adam(Step):
             gradient**2 - square
         )
         return mean / np.sqrt(np.where(square > 0, square, np.inf)), (mean, square)
+
+    def _memory_shapes(self, d: int) -> list[Shape] | None:
+        return [(d,), (d,)] if type(self) is Adam else None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _checks as check
 from ._checks import Array
-from ._plotting import legend, new_axes
+from ._plotting import axes, legend
 from ._text import align
 
 if TYPE_CHECKING:
@@ -34,8 +34,9 @@ class Study:
         """Draw each method's mean return, in Student's confidence band for that mean."""
         from scipy.special import stdtrit
 
-        tail = (1 + check.fraction("confidence", confidence)) / 2
-        ax, lines = ax or new_axes(), []
+        if (tail := (1 + check.fraction("confidence", confidence)) / 2) == 1:
+            raise ValueError("confidence must be below 1.")
+        ax, lines = axes(ax), []
         for name, returns in self.returns.items():
             x, mean, trials = self.episodes[name], returns.mean(axis=0), len(returns)
             lines += ax.plot(x, mean, label=name)

@@ -109,6 +109,8 @@ class Task:
         if not len(rows):
             return np.empty(0)
         keys = one_key(rng).repeat(len(rows))
+        if self.environment._one_seed and len(rows) > 1:  # each θ must meet the same luck
+            return np.array([self.evaluate(row, rng=keys[0]) for row in rows])
         try:
             results = simulate(self, Sampling(), rows, keys, episodes, threads).results
         except DivergenceError as error:
@@ -137,7 +139,8 @@ class Task:
         environment, key, threads = self.environment, one_key(rng), count_workers(workers)
         new = np.zeros if environment.terminates else np.empty  # else every entry gets written
         tracks = Tracks.allocate(new, self, n, environment.states, environment.actions)
-        done = simulate(self, Sampling(bool(explore)), theta[None], key, range(n), threads, tracks)
+        sampling = Sampling(check.flag("explore", explore))
+        done = simulate(self, sampling, theta[None], key, range(n), threads, tracks)
         if environment.choices is not None:
             tracks = tracks._replace(actions=tracks.actions[..., 0].astype(np.int64))
         return Rollouts(self, done.results[0, 0], *tracks)

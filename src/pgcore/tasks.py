@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from . import _checks as check
 from . import features
 from .environments import (
     LQR,
@@ -54,7 +55,8 @@ def regulator(*, sigma: float = 0.5, noise: float = 0.0) -> Task:
     `noise` is the standard deviation of the disturbance at each step.
     """
     a, b = [[1.0, 0.2], [-0.2, 0.9]], [[0.0], [0.2]]
-    plant = LQR(a, b, 1.0, 0.5, start=0.0, start_covariance=1.0, noise_covariance=noise**2)
+    noise = check.non_negative("noise", noise)
+    plant = LQR(a, b, 1.0, 0.5, start=0.0, start_covariance=1.0, noise_covariance=noise * noise)
     return Task(plant, LinearGaussian(2, 1, sigma), 40)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .cpu import supported_builds
 
-SUPPORTED_BUILDS = supported_builds()
+SUPPORTED_BUILDS = [name for name in supported_builds() if Path(__file__).with_name(name).is_dir()]
 BUILD = os.environ.get("PGCORE_CPU") or SUPPORTED_BUILDS[-1]
 if BUILD not in SUPPORTED_BUILDS:
     raise ImportError(

@@ -1,8 +1,9 @@
 from .._checks import Array, Indices
+from .tables import PolicyTable
 
 class Replay:
     def __init__(
-        self, policy: object, theta: Array, inputs: Array, noise: Array, spans: Indices
+        self, table: PolicyTable, theta: Array, inputs: Array, noise: Array, spans: Indices
     ) -> None: ...
     def terms(self, weights: Array, terms_out: Array) -> None: ...
     def scores(self, first_step: int, scores_out: Array) -> None: ...

@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 from .._checks import Array
 from .._simulation import Sampling, Tracks
+from .tables import EnvironmentTable, PolicyTable
 
 class Simulation:
     results: Array
@@ -11,8 +12,8 @@ class Simulation:
     workspace: int
     def __init__(
         self,
-        environment: object,
-        policy: object,
+        environment: EnvironmentTable,
+        policy: PolicyTable,
         horizon: int,
         discount: float,
         thetas: Array,

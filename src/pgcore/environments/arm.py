@@ -70,6 +70,7 @@ class Arm(Environment):
     def _joints(self) -> ArrayLike:
         return self.start
 
+    @check.in_range("states")
     def tip(self, states: ArrayLike) -> Array:
         """Where the tip is, (..., 2), for `states` of shape (..., states)."""
         headings = check.last_axis("states", states, self.states)[..., : self.actions].cumsum(-1)

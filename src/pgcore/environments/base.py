@@ -15,6 +15,8 @@ class Environment(ABC):
     """The name of its file in pgcore_ext/environments/."""
     _costly: ClassVar[bool] = False
     """Whether episodes cost so much that learning should spend none on its curve."""
+    _one_seed = False
+    """Whether the rollouts of a block share a seed, so that each one's luck depends on its slot."""
 
     @property
     @abstractmethod

@@ -38,11 +38,18 @@ class Gymnasium(InPython):
         self._seen = self._states.reshape(capacity, *seen.shape)
         self._taken = self._actions.reshape(capacity, *taken.shape)
         self._one_choice, self._one_action = self._actions[0].data, self._taken[0, ...]
-        copies = gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv
-        self._seeded_one_by_one = isinstance(self.env.unwrapped, copies)
-        self._autoreset = gymnasium.vector.AutoresetMode(
-            self.env.metadata.get("autoreset_mode", "NextStep")
-        ).value
+        core, vector = self.env.unwrapped, gymnasium.vector
+        self._one_seed = self._vector and not isinstance(
+            core, vector.SyncVectorEnv | vector.AsyncVectorEnv
+        )
+        # Gymnasium 1.1 shares the metadata among all vector environments of a kind.
+        mode = getattr(core, "autoreset_mode", self.env.metadata.get("autoreset_mode", "NextStep"))
+        self._autoreset = vector.AutoresetMode(mode).value
+        if self._autoreset == "NextStep" and not getattr(core, "shared_memory", True):
+            raise ValueError(
+                "without shared_memory, an AsyncVectorEnv may reset twice and lose a step; "
+                "give it shared_memory=True or another autoreset_mode."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Gymnasium, (self.env,)
@@ -52,7 +59,7 @@ class Gymnasium(InPython):
 
     def _reset(self, count: int) -> None:
         seed: int | list[int] = int(self._seeds[0] * 2**52)
-        if self._seeded_one_by_one:
+        if self._vector and not self._one_seed:
             seed = (self._seeds * 2**52).astype(np.int64).tolist()
         if self._vector:  # for copies that this block does not use
             self._actions[:] = np.clip(0, *self._limits.T)
@@ -91,6 +98,8 @@ class Gymnasium(InPython):
         if np.count_nonzero(done):
             self._ended[truncated], self._ended[terminated] = 2, 1
             if self._autoreset == "SameStep":
-                self._seen[done] = np.stack(info["final_obs"][done])
+                for i in done.nonzero()[0]:
+                    listed = isinstance(info, list)  # by the wrapper DictInfoToList
+                    self._seen[i] = info[i]["final_obs"] if listed else info["final_obs"][i]
             elif self._autoreset == "Disabled":  # it would refuse to step an ended copy
                 self.env.reset(options={"reset_mask": done})

@@ -76,7 +76,10 @@ class LQR(Environment):
         """The W in u = Wx that is best over an endless horizon, from the Riccati equation."""
         root = np.sqrt(check.fraction("discount", discount))
         a, b, q, r = root * self.A, root * self.B, (self.Q + self.Q.T) / 2, (self.R + self.R.T) / 2
-        p = scipy.linalg.solve_discrete_are(a, b, q, r)
+        try:
+            p = scipy.linalg.solve_discrete_are(a, b, q, r, balanced=root > 1e-8)
+        except np.linalg.LinAlgError as error:
+            raise ValueError(f"no gain keeps this regulator's cost finite: {error}") from None
         return np.asarray(-scipy.linalg.solve(r + b.T @ p @ b, b.T @ p @ a), dtype=np.float64)
 
 

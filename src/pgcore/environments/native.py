@@ -56,7 +56,7 @@ class NativeEnvironment(Declared):
         dt: float | None = None,
     ) -> None:
         self._declare(states, observed, actions, choices, dt)
-        self.step, self.reset, self.block = step, reset, bool(block)
+        self.step, self.reset, self.block = step, reset, check.flag("block", block)
         self._own = check.real_array("constants", constants).copy()
         self._randoms = [
             *_counts("reset_random", reset_random),
@@ -64,7 +64,9 @@ class NativeEnvironment(Declared):
         ]
         scratch = self.states + self.actions + 2 * sum(self._randoms)
         vars(self).update(
-            stochastic=any(self._randoms), terminates=bool(terminates), _scratch=scratch
+            stochastic=any(self._randoms),
+            terminates=check.flag("terminates", terminates),
+            _scratch=scratch,
         )
         self._constants()
 

@@ -74,6 +74,7 @@ class Swimmer(Environment):
     def _joints(self) -> float:
         return 0.0
 
+    @check.in_range("states")
     def outline(self, states: ArrayLike) -> Array:
         """The ends of the links, (..., links + 1, 2), for `states` of shape (..., states)."""
         states = check.last_axis("states", states, self.states)

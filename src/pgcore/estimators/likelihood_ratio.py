@@ -19,7 +19,7 @@ class _LikelihoodRatio(ScoreEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        named = isinstance(self.baseline, str) and self.baseline in ("mean", "optimal")
+        named = str(self.baseline) in ("mean", "optimal")
         if not (named or isinstance(self.baseline, ValueBaseline | None)):
             raise ValueError(
                 f"baseline must be 'mean', 'optimal', a ValueBaseline or None, "

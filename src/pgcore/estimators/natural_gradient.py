@@ -7,6 +7,7 @@ import scipy.linalg
 from .. import _checks as check
 from .._checks import Array
 from .._linalg import product, solve
+from .._simulation import DivergenceError
 from .._store import Store
 from ..task import Task
 from .base import ScoreEstimator
@@ -42,7 +43,7 @@ class NaturalGradient(ScoreEstimator):
         super().__post_init__()
         if PolicyGradientTheorem(baseline=self.baseline).baseline == "optimal":
             raise ValueError("baseline must be 'mean', a ValueBaseline or None, got 'optimal'.")
-        if self.solver not in ("auto", "direct", "cg"):
+        if str(self.solver) not in ("auto", "direct", "cg"):
             raise ValueError(f"solver must be 'auto', 'direct' or 'cg', got {self.solver!r}.")
         if self.damping is not None:
             check.non_negative("damping", self.damping)
@@ -90,6 +91,7 @@ class NaturalGradient(ScoreEstimator):
         def times_fisher(v: Array) -> Array:
             return store.scores.mean_term(store.scores.slopes(v)) + damping * v
 
+        @check.in_range("the scores or the damping", DivergenceError)
         def descend(b: Array) -> Array:
             fisher = LinearOperator((store.d, store.d), times_fisher, dtype=np.float64)
             return np.asarray(cg(fisher, b, rtol=1e-8, maxiter=self.iterations)[0])

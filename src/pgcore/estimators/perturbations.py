@@ -74,12 +74,13 @@ class PGPE(PerturbingEstimator):
     episodes than parameters.
     """
 
+    @np.errstate(all="ignore")  # the average reports what is not finite
     def _of_columns(self, columns: Array, paired: bool) -> Sums:
         n, weights = columns.shape[1], columns[-1].copy()
         if n > 1:
             weights -= weights[0]  # so that equal returns give exactly zero
             weights = (weights - weights.mean()) * (n / (n - 1))
-        columns[:-1] *= weights / float(self.sigma) ** 2
+        columns[:-1] *= weights / np.square(self.sigma)
         return Average.of(columns)
 
 
@@ -87,5 +88,7 @@ def _columns(perturbations: ArrayLike, returns: ArrayLike) -> Array:
     changes = check.finite_array("perturbations", perturbations)
     if changes.ndim != 2 or not changes.size:
         raise ValueError(f"perturbations must have shape (n, d), got {changes.shape}.")
-    values = check.shaped("returns", np.atleast_1d(returns), (len(changes),))
+    values = check.shaped(
+        "returns", np.atleast_1d(check.real_array("returns", returns)), (len(changes),)
+    )
     return np.ascontiguousarray(np.vstack([changes.T, values]))

@@ -54,7 +54,10 @@ class Policy(ABC):
     def sigmas(self, theta: ArrayLike) -> Array:
         """σ for each action at θ."""
         learned = check.parameters(theta, self.n_parameters)[self.n_weights :]
-        return self._initial_sigmas() * (np.exp(learned) if self.learn_sigma else 1.0)
+        if not self.learn_sigma:
+            return self._initial_sigmas()
+        with check.in_range("theta"):
+            return self._initial_sigmas() * np.exp(learned)
 
     def _placed_in(self, environment: Environment) -> Self:
         """This policy as it acts on the environment. Raises ValueError if it cannot."""
@@ -79,7 +82,7 @@ class Policy(ABC):
             )
 
     def _check_shared_fields(self) -> None:
-        check.instance("learn_sigma", self.learn_sigma, bool, "True or False")
+        vars(self)["learn_sigma"] = check.flag("learn_sigma", self.learn_sigma)
         sigmas = check.shaped("sigma", self.sigma, (self.outputs,))
         if sigmas.min() < 0:
             raise ValueError(f"sigma must not be negative, got {self.sigma}.")

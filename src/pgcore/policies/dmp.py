@@ -70,6 +70,7 @@ class DMP(Policy):
     def n_weights(self) -> int:
         return self.dof * self.basis
 
+    @check.in_range("the times")
     def features(self, steps: int | None = None, *, dt: float | None = None) -> Array:
         """Φ(x_t), (steps, basis). By default the steps cover one movement or cycle."""
         dt, (tau, seconds) = self._time_step(dt), self._times()
@@ -80,6 +81,7 @@ class DMP(Policy):
         self._fill_features(dt / seconds, steps, out)
         return np.frombuffer(out).reshape(steps, self.basis) / tau
 
+    @check.in_range("theta, start or goal")
     def path(self, theta: ArrayLike, steps: int | None = None, *, dt: float | None = None) -> Array:
         """The noise-free y at the start of each step, (steps, dof)."""
         theta, dt = check.parameters(theta, self.n_parameters), self._time_step(dt)
@@ -93,6 +95,7 @@ class DMP(Policy):
             raise ValueError(message) from None
         return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))
 
+    @check.in_range("demonstration")
     def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:
         """A primitive placed on `demonstration` (steps, dof), and the θ that fits it best."""
         path, dt = check.finite_array("demonstration", demonstration), self._time_step(dt)
@@ -111,6 +114,7 @@ class DMP(Policy):
         theta[: self.n_weights] = weights.T.ravel()
         return policy, theta
 
+    @check.in_range("actions")
     def noise(self, theta: ArrayLike, actions: ArrayLike, *, dt: float | None = None) -> Array:
         """The ε, (steps, dof), under which the primitive gives these actions."""
         from scipy.signal import lfilter

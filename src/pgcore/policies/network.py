@@ -34,9 +34,9 @@ class Network(Policy):
         check.instance("features", self.features, Features, "one of pgcore.features")
         inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
         outputs = check.integer("outputs", self.outputs, 1, check.MAX_WIDTH)
-        hidden = np.atleast_1d(getattr(self, "hidden", ())).tolist()
+        hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
         check.integer("the number of hidden layers", len(hidden), 0, check.MAX_LAYERS)
-        widths = [*(check.integer("hidden", n, 1, check.MAX_WIDTH) for n in hidden), outputs]
+        widths = [*hidden, outputs]
         sources = [self.features.size(inputs), *widths[:-1]]
         self._shapes: list[tuple[int, int]]
         self._table: PolicyTable
@@ -58,6 +58,7 @@ class Network(Policy):
         return sum(outputs * inputs for outputs, inputs in self._shapes)
 
     @cached_property
+    @check.in_range("sigma")
     def _plain_precisions(self) -> Array | None:
         """1 / σ², if the score is no more than (noise / σ²) ⊗ state."""
         plain = isinstance(self.features, Raw) and not (self._bias or self.learn_sigma)
@@ -83,7 +84,8 @@ class Network(Policy):
 
         It is the mean or the most likely action, unless `explore` asks for a sample.
         """
-        actions = self._run(theta, states, int(one_key(rng)[0]) if explore else None, False)[0]
+        key = int(one_key(rng)[0]) if check.flag("explore", explore) else None
+        actions = self._run(theta, states, key, False)[0]
         return actions[..., 0].astype(np.int64)[()] if self.discrete else actions
 
     def noise(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Array:
@@ -102,7 +104,8 @@ class Network(Policy):
             return np.log(np.maximum((chosen * probabilities).sum(axis=-1), 1e-304))
         self._check_score()
         noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
-        return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)
+        with check.in_range("actions"):
+            return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)
 
     def _kernel(self, horizon: int) -> PolicyTable:
         return self._table

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import lapack
 
-from .._checks import Array, Indices
+from .. import _checks as check
+from .._checks import Array, Indices, Shape
 from .._linalg import product
+from .._simulation import DivergenceError
 from .._store import Store
 from ..asking import Report
 from ..estimators import Estimate, NaturalGradient
@@ -39,6 +41,8 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, policy: Network, theta: Array, reports: list[Report]) -> "Window":
+        if not all(len(report.states) for report in reports):
+            raise ValueError(f"{type(policy).__name__} needs the episodes' states.")
         lengths = [_usable_steps(report) for report in reports]
         ends = [r.terminated and n == len(r.rewards) for r, n in zip(reports, lengths, strict=True)]
         cut = [
@@ -95,9 +99,19 @@ class ActorCritic(FromReports):
     def rollouts(self, task: Task) -> int:
         return min(16, max(2, -(-40 // task.horizon)))
 
+    def memory_shapes(self, task: Task) -> list[Shape]:
+        seen, action = (
+            task.environment.observed,
+            () if task.policy.discrete else (task.policy.outputs,),
+        )
+        review: list[Shape] = [(task.n_parameters,), ("term",), (), (), (), (), ()]
+        episodes: list[Shape] = [("kept",), ("kept", seen), ("kept",)]
+        return [*review, *episodes, ("steps", seen), ("steps", *action), ("steps",), ("steps",)]
+
     def propose(self, at: Position) -> tuple[Array, bool]:
         return np.tile(at.theta, (self.rollouts(at.task), 1)), True
 
+    @check.in_range("the episodes' states or rewards", DivergenceError)
     def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
         task, theta, memory, key = at
         policy, reports = task.policy, list(told.values())
@@ -151,7 +165,7 @@ class ActorCritic(FromReports):
         # Once there is little left to gain, a full step would follow only the critic's errors.
         largest = max(review.largest_advantage, size)
         limit = KL * min(1, 10 * size / largest) ** 2
-        limit /= (1 + review.setbacks) ** 2 * (1 + review.updates / 30)
+        limit /= (1 + max(0, review.setbacks)) ** 2 * (1 + review.updates / 30)
         found = _step(task, store, window, chances, advantages / size, limit)
         return found, review._replace(largest_advantage=largest)
 
@@ -168,7 +182,9 @@ def _usable_steps(report: Report) -> int:
 def _checked(memory: Memory) -> Window:
     """The kernels trust these lengths, and a memory may come from a file."""
     window = Window(memory[0].astype(np.int64), *memory[1:])
-    if window.lengths.min() < 1 or any(len(x) != window.lengths.sum() for x in window[3:]):
+    if window.lengths.min(initial=1) < 1 or not 0 < sum(window.lengths.tolist()) == len(
+        window.states
+    ):
         raise ValueError("the learner's memory is damaged.")
     return window
 
@@ -197,10 +213,12 @@ def _surprises(
     following[last] = features[steps:] * window.continuing[:, None]
     weighted, size = (own * weights[:, None]).T, own.shape[1]
     system = product(weighted, np.column_stack([own, following, window.rewards]))
+    if not check.all_finite(system):
+        raise DivergenceError("the episodes' rewards are too large to sum.")
     ridge = np.concatenate([[1e-9], np.ones(smooth.shape[1] - 1), np.full(len(centres), 0.1)])
     for gamma in np.minimum(store.discount, DISCOUNTS):
         matrix = system[:, :size] - gamma * system[:, size:-1] + np.diag(ridge)
-        solution = scipy.linalg.lu_solve(scipy.linalg.lu_factor(matrix), system[:, -1])
+        solution = lapack.dgesv(matrix, system[:, -1])[2]
         values, next_values = (np.einsum("ik,k->i", x, solution) for x in (own, following))
         # An unstable policy has no finite value, and the fit then comes out with the wrong sign.
         lowest, highest = min(window.rewards.min(), 0), max(window.rewards.max(), 0)

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .._checks import Array
+from .. import _checks as check
+from .._checks import Array, Shape
 from .._simulation import DivergenceError
 from ..asking import Report
 from ..methods import Position, Update
@@ -43,7 +44,10 @@ class Progress:
     @classmethod
     def of(cls, task: Task, theta: Array, memory: Memory) -> Self:
         if memory:
-            return cls(*(x.copy() if x.ndim else float(x) for x in memory))  # type: ignore[arg-type]
+            now = cls(*(x.copy() if x.ndim else float(x) for x in memory))  # type: ignore[arg-type]
+            if now.radius <= 0:
+                raise ValueError("the learner's memory is damaged.")
+            return now
         start, stretches = theta[: task.policy.n_weights], len(filters_of(task).starts)
         sure = not (task.environment.stochastic or task.environment._costly)
         empty = np.empty((0, len(start))), np.empty((0, stretches))
@@ -56,6 +60,10 @@ class Progress:
 class Search(FromReports):
     def rollouts(self, task: Task) -> int:
         return BATCH
+
+    def memory_shapes(self, task: Task) -> list[Shape]:
+        d, stretches = task.policy.n_weights, len(filters_of(task).starts)
+        return [(d,), (d,), ("kept", d), ("kept", stretches), *[()] * (len(fields(Progress)) - 4)]
 
     def propose(self, at: Position) -> tuple[Array, bool]:
         """The aim and points around it. If returns may be noisy, the centre is tried again too."""
@@ -181,6 +189,7 @@ def _restart(task: Task, now: Progress, best: Array, key: int) -> Progress:
     return fresh
 
 
+@check.in_range("sigma")
 def _first_radius(task: Task) -> float:
     """From the bounds, or else from the policy's noise, which is all that tells of a scale."""
     low, high = (side[: task.policy.n_weights] for side in task._box)

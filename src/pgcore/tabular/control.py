@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as check
-from .._checks import Array, Indices
+from .._checks import Array, Indices, Shape
 from .._compute import Compute
 from .._constants import pack
 from .._kernels.tabular.planning import Backups
@@ -43,6 +43,14 @@ class Control(Recipe):
     @abstractmethod
     def _table(self, mdp: MDP, memory: Memory) -> Table: ...
 
+    @abstractmethod
+    def _blank(self, mdp: MDP) -> list[Any]:
+        """The memory before any episode."""
+
+    def _copy(self, mdp: MDP, memory: Memory) -> list[Any]:
+        blank = self._blank(mdp)
+        return [x.astype(y.dtype) for x, y in zip(memory, blank, strict=True)] if memory else blank
+
     def __post_init__(self) -> None:
         vars(self)["batch"] = check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
 
@@ -68,6 +76,10 @@ class _OnTask(SelfContained):
             raise ValueError(f"{self.names()[0]} needs a task made by MDP.task().")
         return self.control.batch
 
+    def memory_shapes(self, task: Task) -> list[Shape]:
+        assert isinstance(task.environment, MDP)
+        return [array.shape for array in self.control._blank(task.environment)]
+
     def run(self, at: Position, compute: Compute) -> Update:
         task, theta, memory, key = at
         mdp, control = task.environment, self.control
@@ -92,15 +104,19 @@ class MonteCarloControl(Control):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check.flag("first_visit", self.first_visit)
         if self.epsilon is not None:
             check.fraction("epsilon", self.epsilon)
         if self.rate is not None:
             check.fraction("rate", check.positive("rate", self.rate))
 
+    def _blank(self, mdp: MDP) -> list[Any]:
+        return [np.zeros(len(mdp._rewards)), np.zeros(len(mdp._rewards), np.int64)]
+
     def _play(
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
-        q, visits = _copies(memory, (len(mdp._rewards), np.float64), (len(mdp._rewards), np.int64))
+        q, visits = self._copy(mdp, memory)
         tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.rate)
         player = Player(pack(mdp._constants()), key, horizon, horizon + tail_steps(mdp.discount))
         total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
@@ -125,10 +141,13 @@ class ActiveADP(Control):
         if self.tries is not None:
             check.integer("tries", self.tries, 1, check.MAX_ROLLOUTS)
 
+    def _blank(self, mdp: MDP) -> list[Any]:
+        return [np.zeros(len(mdp._paid), np.int64), np.zeros(1, np.int64)]
+
     def _play(
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
-        counts, played = _copies(memory, (len(mdp._paid), np.int64), (1, np.int64))
+        counts, played = self._copy(mdp, memory)
         player, end, total = (
             Player(pack(mdp._constants()), key, 0, horizon),
             played[0] + episodes,
@@ -138,7 +157,7 @@ class ActiveADP(Control):
             np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.int64), mdp.discount, False
         )
         while played[0] < end:
-            tries = self.tries or max(5, math.isqrt(played[0]))
+            tries = self.tries or max(5, math.isqrt(max(0, played[0])))
             best = abs(mdp._paid[counts > 0]).max(initial=1e-300)
             hope = best * (horizon if mdp.discount == 1 else min(horizon, 1 / (1 - mdp.discount)))
             q, visits = _plan(mdp, counts, tries, hope)
@@ -146,7 +165,7 @@ class ActiveADP(Control):
             policy = np.where(q == q.max(axis=1, keepdims=True), -visits, -np.inf).argmax(axis=1)
             cumulative = 1.0 * (np.arange(mdp.n_actions) >= policy[:, None])
             # Planning after every 1% more episodes costs little, and loses almost nothing.
-            batch = min(end - played[0], 1 + played[0] // 100)
+            batch = min(end - played[0], 1 + max(0, played[0]) // 100)
             total += player.follow(cumulative, batch, unused, False, counts)
             played += batch
         return (counts, played), total
@@ -192,12 +211,3 @@ def _q_table(mdp: MDP, q: Array, visits: Indices) -> Table:
     visits = visits.reshape(mdp.n_states, -1)
     q = np.where(visits > 0, q.reshape(visits.shape), np.nan)
     return Table(np.fmax.reduce(q, axis=1), visits, q)
-
-
-def _copies(memory: Memory, *forms: tuple[int, type]) -> list[Any]:
-    """The kernels trust these sizes, and a memory may come from a file."""
-    if not memory:
-        return [np.zeros(size, dtype) for size, dtype in forms]
-    if [array.shape for array in memory] != [(size,) for size, _ in forms]:
-        raise ValueError("the learner's memory is not of this MDP.")
-    return [array.astype(dtype) for array, (_, dtype) in zip(memory, forms, strict=True)]

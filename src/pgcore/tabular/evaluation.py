@@ -14,6 +14,7 @@ from .mdp import MDP
 from .tables import probabilities_of
 
 MOST_SOLVED_DENSELY = 150
+MOST_STEPS = 1e13  # expected of an episode; beyond, rounding swamps its chance of ending
 
 
 class Chain(NamedTuple):
@@ -53,7 +54,10 @@ def chain_values(chain: Chain, discount: float) -> Array:
             )
     inner = earning[successors]
     entries = -discount * chain.probabilities[possible][inner], (states[inner], successors[inner])
-    return _solve(entries, rewards) if rewards.any() else np.zeros(size)
+    values = _solve(entries, rewards) if rewards.any() else np.zeros(size)
+    if not abs(values).max() / MOST_STEPS <= abs(rewards).max():
+        raise ValueError("the values are too large to compute; an end may be too unlikely.")
+    return values
 
 
 def name_states(marked: NDArray[np.bool_]) -> str:
@@ -68,22 +72,44 @@ def _solve(entries: tuple[Array, tuple[Any, Any]], right: Array) -> Array:
     if size <= MOST_SOLVED_DENSELY:
         dense = np.bincount(rows * size + columns, values, size * size).reshape(size, size)
         *_, solution, singular = lapack.dgesv(dense + np.eye(size), right)
-        if singular:
-            raise ValueError("the values are too large to represent, since an end is so unlikely.")
-        return np.asarray(solution)
-    from scipy.sparse.linalg import bicgstab, splu
-
+        return np.full(size, np.inf) if singular else np.asarray(solution)
     matrix = scipy.sparse.csr_array(entries, shape=(size, size)) + scipy.sparse.eye_array(size)
     # A well-mixed chain would fill an LU factor densely, but is just what iteration solves quickly.
-    scale, x = abs(right).max(), np.zeros(len(right))
-    with np.errstate(all="ignore"):
-        for _ in range(3):  # each round refines the last
-            residual = right - matrix @ x
-            if abs(residual).max() <= 4e-15 * max(scale, abs(x).max()):
-                return x
-            size = abs(residual).max()
-            change, failed = bicgstab(matrix, residual / size, rtol=1e-10, maxiter=100)
-            if failed > 0 or not np.isfinite(change).all():
-                break
-            x = x + size * change
-    return np.asarray(splu(matrix.tocsc()).solve(right))
+    found = _iterate(matrix, right, 100)
+    if found is None and _is_well_mixed(matrix):  # with some slow part, such as a corridor
+        found = _iterate(matrix, right, size)
+    return _factorise(matrix, right) if found is None else found
+
+
+def _factorise(matrix: Any, right: Array) -> Array:
+    from scipy.sparse.linalg import splu
+
+    try:
+        return np.asarray(splu(matrix.tocsc()).solve(right))
+    except RuntimeError:  # it is singular
+        return np.full(len(right), np.inf)
+
+
+@np.errstate(all="ignore")
+def _iterate(matrix: Any, right: Array, most: int) -> Array | None:
+    from scipy.sparse.linalg import bicgstab
+
+    x, residual = np.zeros(len(right)), right
+    for _ in range(4):  # each round refines the last
+        size = abs(residual).max()
+        change, failed = bicgstab(matrix, residual / size, rtol=1e-10, maxiter=most)
+        x = x + size * change
+        if failed > 0 or not check.all_finite(x):
+            return None
+        residual = right - matrix @ x
+        if abs(residual).max() <= 4e-15 * max(abs(right).max(), abs(x).max()):
+            return np.asarray(x)
+    return None
+
+
+def _is_well_mixed(matrix: Any) -> bool:
+    """Whether no numbering brings neighbours as close together as they are on a grid."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    places, (rows, columns) = reverse_cuthill_mckee(matrix).argsort(), matrix.nonzero()
+    return bool(np.median(abs(places[rows] - places[columns])) > 3 * len(places) ** 0.5)

@@ -1,8 +1,4 @@
-"""The values of a fixed policy, learned from its episodes.
-
-`source` is an MDP or a Gymnasium environment, on which `policy` plays `episodes` episodes, or a
-list of recorded `Episode`s. `discount` defaults to an MDP's own, and otherwise to 1.
-"""
+"""The values of a fixed policy, learned from its episodes."""
 
 import math
 import threading
@@ -36,7 +32,11 @@ def direct_utility(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Table:
-    """Each state's mean reward to go, over its first visits in each episode or over all visits."""
+    """Each state's mean reward to go, over its first visits in each episode or over all visits.
+
+    `source` is an MDP or a Gymnasium environment, on which `policy` plays `episodes` episodes, or a
+    list of recorded `Episode` objects. `discount` defaults to an MDP's own, and otherwise to 1.
+    """
     sums, visits = _Source(source, policy, episodes, discount, rng, workers).returns(
         first_visit, False
     )
@@ -53,7 +53,7 @@ def monte_carlo_q(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Table:
-    """The same for each state and action: the policy's Q-table."""
+    """As `direct_utility`, for each state and action: the policy's Q-table."""
     source = _Source(source, policy, episodes, discount, rng, workers)
     sums, visits = source.returns(first_visit, True)
     return Table(source.state_values(sums, visits), visits, _mean(sums, visits))
@@ -68,7 +68,7 @@ def passive_adp(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Table:
-    """Count the transitions and rewards, and solve the Bellman equation of that model."""
+    """Count the transitions and rewards, and solve that model. Arguments as for `direct_utility`."""
     source = _Source(source, policy, episodes, discount, rng, workers)
     (states, successors, counts, rewards), size = source.transitions(), source.shape[0]
     visits = np.bincount(states, counts, size)
@@ -109,6 +109,7 @@ class _Source:
 
     def returns(self, first_visit: bool, by_action: bool) -> tuple[Array, Indices]:
         """The sums of the returns and their counts, (S, A) or (S, 1)."""
+        first_visit = check.flag("first_visit", first_visit)
         shape = self.shape[0], self.shape[1] if by_action else 1
         if self.records is None:
             sums, visits, _ = self._play(first_visit, by_action, False)

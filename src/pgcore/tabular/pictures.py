@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from .._plotting import legend, new_axes, new_figure
+from .._plotting import axes, legend, new_figure
 from .._seeds import Seed, draw_keys
 from .evaluation import evaluate_policy
 from .grids import MOVES
@@ -38,7 +38,7 @@ def plot_grid(
     image = np.full(layout.shape, np.nan)
     image[rows, columns] = values
     image[layout == "C"] = np.nan
-    ax = ax or new_axes((min(11, 1 + 1.2 * width), min(8, 0.5 + min(1.2, 10 / width) * height)))
+    ax = axes(ax, (min(11, 1 + 1.2 * width), min(8, 0.5 + min(1.2, 10 / width) * height)))
     ax.imshow(np.where(np.isin(layout, ["#", "C"]), 0.7, 0), cmap="Greys", vmin=0, vmax=1)
     ax.imshow(image, cmap="RdYlBu", alpha=0.6)
     ax.set(xticks=[], yticks=[])
@@ -103,11 +103,13 @@ def plot_errors(
 ) -> Axes:
     """The RMS error of passive methods over the states they visit, against episodes."""
     check.named("methods", methods, "a function such as passive_adp")
+    if not (episodes := check.integers("episodes", episodes, 1, check.MAX_ROLLOUTS)):
+        raise ValueError("episodes must not be empty.")
     truth, keys = (
         evaluate_policy(mdp, policy),
         draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)),
     )
-    ax, lines = ax or new_axes(), []
+    ax, lines = axes(ax), []
     for name, method in methods.items():
         errors = [
             [method(mdp, policy, episodes=n, rng=key).values - truth for key in keys]

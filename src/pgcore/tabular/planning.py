@@ -13,12 +13,13 @@ from .undiscounted import ending_policy
 
 TOLERANCE = 1e-9
 ROUNDING = 8 * float(np.finfo(float).eps)
-TOO_LARGE = "the values are too large to represent; scale the rewards down."
 MOST_ROUNDS = 2000  # of sweeps, before exact solves take over
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """What a planner found."""
+
     values: Array
     """The optimal value of each state, (S,)."""
     policy: Indices
@@ -42,7 +43,7 @@ def policy_iteration(mdp: MDP, *, exact: bool = False, tolerance: float | None =
     By default a few sweeps evaluate it (modified policy iteration), and `tolerance` is as for
     `value_iteration`. With `exact`, a linear solve does, until the policy stops changing.
     """
-    if not exact:
+    if not check.flag("exact", exact):
         return _iterate(mdp, tolerance, 12)
     check.instance("mdp", mdp, MDP, "an MDP")
     return _improve_exactly(
@@ -67,7 +68,7 @@ def _iterate(mdp: MDP, tolerance: float | None, evaluations: int) -> Solution:
         middle, error = reach * (least + most) / 2, reach * (most - least) / 2
         floor = ROUNDING * (1 + reach) * float(abs(improved).max())
         if not np.isfinite(error):
-            raise ValueError(TOO_LARGE)
+            raise ValueError("the values are too large to represent; scale the rewards down.")
         if error <= max(wanted - floor, floor):
             if error + floor > wanted and tolerance is not None:
                 raise ValueError(
@@ -130,8 +131,6 @@ def _improve_exactly(mdp: MDP, policy: Indices) -> Solution:
     losses = abs(mdp.rewards) - mdp.rewards
     while True:
         values = np.append(policy_values(mdp, policy[:, None] == np.arange(mdp.n_actions)), 0)
-        if not check.all_finite(values):
-            raise ValueError(TOO_LARGE)
         seen.add(hash(policy.tobytes()))
         q = model.q_values(values)
         best, sizes = q.argmax(axis=1), model.q_values(abs(values)) + losses

@@ -100,10 +100,15 @@ def from_arrays(
 
 
 def from_toy_text(env: Any) -> Transitions:
-    if isinstance(env, str):
-        import gymnasium
+    import gymnasium
 
-        env = gymnasium.make(env)
+    layer = env = gymnasium.make(env) if isinstance(env, str) else env
+    changing = gymnasium.ActionWrapper, gymnasium.ObservationWrapper, gymnasium.RewardWrapper
+    while isinstance(layer, gymnasium.Wrapper) and not isinstance(layer, changing):
+        layer = layer.env
+    if isinstance(layer, changing) or getattr(layer, "fickle_passenger", False):
+        cause = type(layer).__name__ if isinstance(layer, changing) else "fickle_passenger"
+        raise ValueError(f"env must behave as its table `P` says, but {cause} changes that.")
     core = getattr(env, "unwrapped", env)
     if not hasattr(core, "P"):
         raise ValueError(
@@ -133,7 +138,7 @@ def start_of(start: ArrayLike | None, terminal: NDArray[np.bool_]) -> Array:
     states = len(terminal)
     if start is None:
         weights = np.ones(states) if terminal.all() else 1.0 - terminal
-    elif np.ndim(start) == 0:
+    elif check.real_array("start", start).ndim == 0:
         weights = 1.0 * (np.arange(states) == check.integer("start", start, 0, states - 1))
     else:
         weights = check.shaped("start", start, (states,))
@@ -159,7 +164,9 @@ def _sparse(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 def _marked(terminal: ArrayLike, states: int) -> NDArray[np.bool_]:
-    given = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+    listed = list(terminal) if isinstance(terminal, set | frozenset) else terminal
+    check.real_array("terminal", listed)
+    given = np.atleast_1d(listed)
     if given.dtype == np.bool_ and given.shape == (states,):
         return given.copy()
     if (

@@ -1,0 +1,73 @@
+"""Archives that are whole, but whose arrays are not those that pgcore wrote."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import pgcore as pg
+
+RUNS = {
+    "Adam": (pg.tasks.regulator(), pg.Reinforce(4), pg.Adam(0.1)),
+    "search": (pg.tasks.swimmer(horizon=10),),
+    "actor-critic": (pg.tasks.catch(),),
+    "Monte Carlo": (pg.tabular.four_by_three().task(9), pg.tabular.MonteCarloControl(batch=5)),
+    "ADP": (pg.tabular.four_by_three().task(9), pg.tabular.ActiveADP(batch=5)),
+}
+EDITS = [
+    lambda x: None,
+    lambda x: x[None],
+    lambda x: np.atleast_1d(x)[:-1],
+    lambda x: np.atleast_1d(x)[:0],
+    lambda x: np.atleast_1d(x).repeat(2, axis=-1),
+    lambda x: np.zeros(x.shape, x.dtype),
+    lambda x: np.full(x.shape, "text"),
+    *(lambda x, n=n: np.full(x.shape, n) for n in (-1, 3, 2**62, 0.5, np.nan, np.inf, 1j, True)),
+]
+
+
+def go_on(path, name):
+    learner = pg.Learner.load(path, *RUNS[name])
+    if learner._told:
+        learner.update()
+    return pg.learn(learner, episodes=40).theta
+
+
+@pytest.fixture(scope="module", params=RUNS)
+def saved(request, tmp_path_factory):
+    path, task = tmp_path_factory.mktemp("saved") / "run.npz", RUNS[request.param][0]
+    learner = pg.learn(*RUNS[request.param], episodes=20, rng=0)
+    for asked in [] if isinstance(task.environment, pg.tabular.MDP) else learner.ask()[:2]:
+        for _ in range(3):
+            asked.act(np.ones(task.environment.observed))
+        learner.tell(asked, [1, 2, asked.index])
+    learner.save(path)
+    return request.param, path, dict(np.load(io.BytesIO(path.read_bytes())))
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_an_edited_array_gives_a_run_or_a_clear_error(saved, data):
+    name, path, arrays = saved
+    key = data.draw(st.sampled_from(sorted(arrays)))
+    edited = arrays | {key: data.draw(st.sampled_from(EDITS))(arrays[key])}
+    np.savez(path.with_name("edited.npz"), **{k: x for k, x in edited.items() if x is not None})
+    try:
+        theta = go_on(path.with_name("edited.npz"), name)
+    except pg.DivergenceError:
+        pass
+    except ValueError as error:
+        causes = "edited.npz", "saved theta", "damaged", "actions must", "the episodes' states"
+        assert any(cause in str(error) for cause in causes), error  # noqa: PT017
+    else:
+        assert np.isfinite(theta).all()
+
+
+def test_an_archive_written_another_way_gives_the_same_run(saved):
+    name, path, arrays = saved
+    swapped = {k: x.astype(x.dtype.newbyteorder(), order="F") for k, x in arrays.items()}
+    np.savez_compressed(path.with_name("other.npz"), **swapped)
+    assert_array_equal(go_on(path.with_name("other.npz"), name), go_on(path, name))
