@@ -40,7 +40,7 @@ def check(case, estimate, kinds=KINDS):
     for kind in kinds:
         expected, actual = kind(48).estimate(task, theta, rng=SEED), estimate(kind(48))
         tolerance = (
-            1e-12 if kind is not pg.EpisodicNAC or not getattr(task.policy, "bias", 0) else 1e-9
+            1e-12 if kind is not pg.EpisodicNAC or not getattr(task.policy, "hidden", ()) else 1e-9
         )
         assert_close(actual.gradient, expected.gradient, tolerance)
         assert_close(actual.standard_error, expected.standard_error, 1e-8)

@@ -1,6 +1,6 @@
 """Baselines beyond the mean. Each episode's comes from the others, so none adds bias."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ class ValueBaseline:
     `Reinforce` uses the value of the first state.
     """
 
-    features: Features = field(default_factory=lambda: Polynomial(2))
+    features: Features = Polynomial(2)
 
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")

@@ -1,4 +1,4 @@
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class GeneralizedAdvantage(ScoreEstimator):
     _: KW_ONLY
     trace_decay: float = 0.95
     discount: float = 0.99
-    features: Features = field(default_factory=lambda: Polynomial(2))
+    features: Features = Polynomial(2)
 
     def __post_init__(self) -> None:
         super().__post_init__()

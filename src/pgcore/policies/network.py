@@ -26,7 +26,7 @@ class Network(Policy):
     inputs: int
     outputs: int
     _: KW_ONLY
-    features: Features = field(default_factory=Raw)
+    features: Features = Raw()
 
     _bias: ClassVar[bool]
 

@@ -68,7 +68,7 @@ def passive_adp(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Table:
-    """Count the transitions and rewards, and solve that model. Arguments as for `direct_utility`."""
+    """As `direct_utility`, but count the transitions and rewards, and solve that model."""
     source = _Source(source, policy, episodes, discount, rng, workers)
     (states, successors, counts, rewards), size = source.transitions(), source.shape[0]
     visits = np.bincount(states, counts, size)
