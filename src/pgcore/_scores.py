@@ -66,6 +66,7 @@ class Scores:
             return out
 
         lower, at_once = np.zeros((d, d)), max(2, min(64, 8 * PIECE // d**2))
+        # Each job has a matrix to clear and add, so none is very short.
         parts = jobs(spans[2], min(d * (1 + d // 32), MIN_THREADED_WORK // 400))
         for first in range(0, len(parts), at_once):
             lower += sum(in_threads(of, parts[first : first + at_once], self.workers))

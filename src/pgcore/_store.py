@@ -59,27 +59,8 @@ class Store:
         cls, task: Task, theta: Array, key: Keys, rollouts: range, compute: Compute, critic: bool
     ) -> Store:
         """A policy that follows the clock keeps no states, unless they are for a `critic`."""
-        environment = task.environment
-        states = environment.observed if critic or isinstance(task.policy, Network) else 0
-        per_step = Tracks.per_step(task, states, 0)
-        per_episode, what = (
-            per_step * task.horizon,
-            f"The trajectories of {len(rollouts):,} rollouts",
-        )
-        check.fits(what, 8 * len(rollouts) * (per_step if environment.terminates else per_episode))
-        # Most of the padding is never touched, if it comes in pieces whose memory is used again.
-        size = max(WIDEST_GROUP, PIECE // per_episode) if environment.terminates else len(rollouts)
-        unit, pieces, steps = environment._capacity or WIDEST_GROUP, [], 0
-        for part in cut(rollouts, size if compute.executor is None else MAX_PIECES * size):
-            for piece in compute.map(
-                _record, task, theta, key, states, each=compute.cut(part, unit)
-            ):
-                pieces.append(piece)
-                steps += len(piece.rewards)
-            check.fits(what, 8 * steps * per_step)
-        tracks = (
-            Tracks(*map(np.concatenate, zip(*pieces, strict=True))) if pieces[1:] else pieces[0]
-        )
+        states = task.environment.observed if critic or isinstance(task.policy, Network) else 0
+        tracks = _record_all(task, theta, key, states, rollouts, compute)
         return cls.packed(
             task, theta, tracks.states, tracks.noise, tracks.rewards, tracks.lengths,
             tracks.final_states, tracks.terminated, compute.threads,
@@ -157,6 +138,24 @@ class Store:
         return self.states
 
 
+def _record_all(
+    task: Task, theta: Array, key: Keys, states: int, rollouts: range, compute: Compute
+) -> Tracks:
+    what, size = f"The trajectories of {len(rollouts):,} rollouts", len(rollouts)
+    step_bytes, ends = 8 * Tracks.per_step(task, states, 0), task.environment.terminates
+    check.fits(what, size * step_bytes * (1 if ends else task.horizon))
+    if ends:  # most of the padding is never touched, if it comes in pieces whose memory is reused
+        size = max(WIDEST_GROUP, 8 * PIECE // (step_bytes * task.horizon))
+    pieces, steps = [], 0
+    for part in cut(rollouts, size if compute.executor is None else MAX_PIECES * size):
+        each = compute.cut(part, task.environment._capacity or WIDEST_GROUP)
+        for piece in compute.map(_record, task, theta, key, states, each=each):
+            pieces.append(piece)
+            steps += len(piece.rewards)
+        check.fits(what, steps * step_bytes)
+    return Tracks(*map(np.concatenate, zip(*pieces, strict=True))) if pieces[1:] else pieces[0]
+
+
 def _record(
     task: Task, theta: Array, key: Keys, states: int, rollouts: range, compute: Compute
 ) -> Tracks:
@@ -165,9 +164,8 @@ def _record(
     simulate(task, Sampling(True), theta[None], key, rollouts, compute.threads, tracks)
     steps = [x.reshape(tracks.rewards.size, *x.shape[2:]) for x in tracks[:4]]
     if task.environment.terminates:
-        skipped = np.arange(len(rollouts)) * task.horizon - (
-            tracks.lengths.cumsum() - tracks.lengths
-        )
-        taken = np.arange(tracks.lengths.sum()) + skipped.repeat(tracks.lengths)
+        lengths = tracks.lengths
+        padding_before = np.arange(len(lengths)) * task.horizon - (lengths.cumsum() - lengths)
+        taken = np.arange(lengths.sum()) + padding_before.repeat(lengths)
         steps = [x.take(taken, axis=0) for x in steps]
     return Tracks._make([*steps, *tracks[4:]])

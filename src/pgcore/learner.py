@@ -3,33 +3,25 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _checks as check
-from . import _files
-from ._checks import Array, Indices, Shape
+from . import _snapshots
+from ._checks import Array, Indices
 from ._compute import Compute
 from ._curve import Curve, Point
 from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
+from ._snapshots import Snapshot, State
 from .asking import Report, Request, make_requests
 from .estimators import Estimate, Estimator
 from .methods import Classic, Method, Position, Recipe
 from .recommended import recommend
-from .steps import Memory, Step
+from .steps import Step
 from .task import Task
-
-
-class State(NamedTuple):
-    """All that the next update depends on."""
-
-    theta: Array
-    memory: Memory = ()
-    updates: int = 0
-    episodes: int = 0
 
 
 class Learner:
@@ -49,9 +41,8 @@ class Learner:
         rng: Seed = None,
         evaluate: bool | None = None,
     ) -> None:
-        self._begin(
-            task, choose_method(task, estimator, step), theta, int(draw_keys(rng, 1)[0]), evaluate
-        )
+        method = choose_method(task, estimator, step)
+        self._begin(task, method, theta, int(draw_keys(rng, 1)[0]), evaluate)
 
     def _begin(
         self, task: Task, method: Method, theta: ArrayLike | None, key: int, evaluate: bool | None
@@ -134,20 +125,9 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one .npz file. An earlier file stays whole until the new one is."""
-        state, told = self._state, sorted(self._told)
-        arrays = {
-            "parts": np.array(self._parts()),
-            "key": np.uint64(self._key),
-            "counters": np.array([state.updates, state.episodes, self._curve.evaluated]),
-            "theta": state.theta,
-            "episodes": self.episodes,
-            "returns": self.returns,
-            "told": np.array(told, dtype=np.int64),
-        }
-        arrays |= {f"memory_{i}": _numbers(x) for i, x in enumerate(state.memory)}
-        for i in told:
-            arrays |= {f"told_{i}_{name}": x for name, x in self._told[i]._asdict().items()}
-        _files.save(path, arrays)
+        curve = self._curve.arrays(self._state.episodes)
+        snapshot = Snapshot(self._key, self._state, self._curve.evaluated, curve, self._told)
+        _snapshots.write(path, self.task, self._method, snapshot)
 
     @classmethod
     def load(
@@ -158,41 +138,15 @@ class Learner:
         step: Step | None = None,
     ) -> Self:
         """Go on from a saved learner. A file holds no code, so give the task and method again."""
-        self, saved = cls(task, estimator, step), _files.load(path)
-        parts = saved.take("parts", "U", ("parts",)).tolist()
-        if parts != self._parts():
-            raise ValueError(
-                f"{saved.path} holds a run of {', '.join(parts)}, "
-                f"not of {', '.join(self._parts())}."
-            )
-        updates, episodes, evaluated = saved.take("counters", "i", (3,)).tolist()
-        if not 0 <= updates <= episodes < 2**62:
-            raise saved.damaged("counters")
-        theta = check.finite_array("the saved theta", saved.take("theta", "f", self.theta.shape))
-        memory = _read_memory(saved, self._method.memory_shapes(task) if updates else [])
-        self._key, self._state = (
-            int(saved.take("key", "u")),
-            State(theta, memory, updates, episodes),
-        )
-        curve = saved.take("episodes", "i", ("points",)), saved.take("returns", "f", ("points",))
-        self._curve = Curve(task, bool(evaluated), curve[0].astype(np.int64), curve[1])
-        for i in saved.take("told", "i", ("told",)).tolist():
-            if not 0 <= i < self._method.rollouts(task):
-                raise saved.damaged("told")
-            self._told[i] = _read_report(saved, task, f"told_{i}_")
+        self = cls(task, estimator, step)
+        saved = _snapshots.read(path, task, self._method)
+        self._key, self._state, self._told = saved.key, saved.state, saved.told
+        self._curve = Curve(task, saved.evaluated, *saved.curve)
         return self
 
     def __repr__(self) -> str:
         latest = f"return {self.returns[-1]:.4g} after " if len(self.returns) else ""
         return f"<Learner: {latest}{self._state.episodes:,} episodes>"
-
-    def _parts(self) -> list[str]:
-        return [
-            type(self.task.policy).__name__,
-            f"{self.task.n_parameters} parameters",
-            f"horizon {self.task.horizon}",
-            *self._method.names(),
-        ]
 
     def _position(self) -> Position:
         theta, memory, updates, _ = self._state
@@ -227,36 +181,6 @@ def advance(learners: Sequence[Learner], compute: Compute) -> None:
             learner._curve.catch_up(learner._state.episodes, compute.threads)
         error.args, error.run = (f"in update {learner.updates + 1}, {error}",), learner
         raise
-
-
-def _read_memory(saved: _files.Saved, shapes: Sequence[Shape | None] | None) -> Memory:
-    memory = []
-    for i, shape in enumerate([None] * saved.count("memory_") if shapes is None else shapes):
-        memory.append(saved.take(f"memory_{i}", "fiub", shape))
-        unbeaten = shape == () and memory[-1] == -np.inf  # a best return so far
-        if not (shapes is None or unbeaten or check.all_finite(memory[-1])):
-            raise saved.damaged(f"memory_{i}")
-    return tuple(memory)
-
-
-def _read_report(saved: _files.Saved, task: Task, prefix: str) -> Report:
-    steps = len(rewards := saved.take(f"{prefix}rewards", "f", (f"{prefix}steps",)))
-    noise = saved.take(f"{prefix}noise", "f", (steps, task.policy.outputs))
-    states = saved.take(f"{prefix}states", "f", (f"{prefix}seen", task.environment.observed))
-    if not (
-        1 <= steps <= task.horizon
-        and len(states) in (0, steps, steps + 1)
-        and all(map(check.all_finite, (rewards, noise, states)))
-    ):
-        raise saved.damaged(f"{prefix}*")
-    return Report(rewards, noise, states, bool(saved.take(f"{prefix}terminated", "b")))
-
-
-def _numbers(memory: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(memory)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"a step's memory must be arrays of numbers to be saved, got {memory!r}.")
-    return array
 
 
 def choose_method(task: Task, estimator: Estimator | Recipe | None, step: Step | None) -> Method:

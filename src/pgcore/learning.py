@@ -103,10 +103,8 @@ def learn(
 
 
 def budget(task: Task, method: Method, episodes: int) -> int:
-    episodes, size = (
-        check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS),
-        method.rollouts(task),
-    )
+    episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
+    size = method.rollouts(task)
     if episodes < size:
         raise ValueError(f"episodes must cover one update of {size} rollouts, got {episodes}.")
     return episodes

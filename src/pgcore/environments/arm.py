@@ -44,10 +44,8 @@ class Arm(Environment):
         return 2 * self.actions
 
     def _constants(self) -> Constants:
-        start, dt = (
-            check.vector("start", self.start, check.MAX_JOINTS),
-            check.positive("dt", self.dt),
-        )
+        start = check.vector("start", self.start, check.MAX_JOINTS)
+        dt = check.positive("dt", self.dt)
         via, goal = check.shaped("via", self.via, (2,)), check.shaped("goal", self.goal, (2,))
         vars(self).update(start=start, via=via, goal=goal)
         steps = check.steps("duration", self.duration, dt)

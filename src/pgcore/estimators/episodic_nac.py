@@ -31,10 +31,7 @@ class EpisodicNAC(ScoreEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.baseline, Features) and str(self.baseline) not in (
-            "constant",
-            "time",
-        ):
+        if not (self._has_critic() or str(self.baseline) in ("constant", "time")):
             raise ValueError(
                 f"baseline must be 'constant', 'time' or features, got {self.baseline!r}."
             )

@@ -102,9 +102,8 @@ class NaturalGradient(ScoreEstimator):
             if groups == 1:
                 return np.full(store.d, np.inf)
             residuals, pulls = weights - store.scores.slopes(gradient), np.zeros((groups, store.d))
-            for piece in store.scores.each_terms(
-                residuals, np.arange(store.n, dtype=float) % groups
-            ):
+            group_of = np.arange(store.n, dtype=np.float64) % groups
+            for piece in store.scores.each_terms(residuals, group_of):
                 np.add.at(pulls, piece[-1].astype(np.int64), piece[:-1].T / store.n)
             spread = [descend(pull) for pull in pulls - np.mean(pulls, axis=0)]
             return np.asarray(np.linalg.norm(spread, axis=0) * np.sqrt(groups / (groups - 1)))

@@ -100,10 +100,8 @@ class ActorCritic(FromReports):
         return min(16, max(2, -(-40 // task.horizon)))
 
     def memory_shapes(self, task: Task) -> list[Shape]:
-        seen, action = (
-            task.environment.observed,
-            () if task.policy.discrete else (task.policy.outputs,),
-        )
+        seen = task.environment.observed
+        action = () if task.policy.discrete else (task.policy.outputs,)
         review: list[Shape] = [(task.n_parameters,), ("term",), (), (), (), (), ()]
         episodes: list[Shape] = [("kept",), ("kept", seen), ("kept",)]
         return [*review, *episodes, ("steps", seen), ("steps", *action), ("steps",), ("steps",)]
@@ -141,17 +139,8 @@ class ActorCritic(FromReports):
         assert isinstance(policy, Network)
         chances = policy.log_probability(theta, window.states, window.actions)
         noise, ratios = policy.noise(theta, window.states, window.actions), _ratios(chances, window)
-        store = Store.packed(
-            task,
-            theta,
-            window.states,
-            noise,
-            window.rewards,
-            window.lengths,
-            None,
-            window.continuing == 0,
-            workers,
-        )
+        episodes = window.states, noise, window.rewards, window.lengths
+        store = Store.packed(task, theta, *episodes, None, window.continuing == 0, workers)
         errors, gamma = _surprises(window, store, ratios, np.random.default_rng(key))
         later = np.minimum(ratios, 1) * errors
         # Early on the critic's bias matters less than the rewards' noise, and later more.
@@ -182,9 +171,8 @@ def _usable_steps(report: Report) -> int:
 def _checked(memory: Memory) -> Window:
     """The kernels trust these lengths, and a memory may come from a file."""
     window = Window(memory[0].astype(np.int64), *memory[1:])
-    if window.lengths.min(initial=1) < 1 or not 0 < sum(window.lengths.tolist()) == len(
-        window.states
-    ):
+    lengths = window.lengths.tolist()
+    if min(lengths, default=0) < 1 or sum(lengths) != len(window.states):
         raise ValueError("the learner's memory is damaged.")
     return window
 

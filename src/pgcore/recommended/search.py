@@ -98,10 +98,8 @@ class Search(FromReports):
 
         found = theta.copy()
         if now.noise or now.value > now.best_value:
-            found[: len(now.centre)], now.best_value = (
-                now.centre,
-                -np.inf if now.noise else now.value,
-            )
+            found[: len(now.centre)] = now.centre
+            now.best_value = -np.inf if now.noise else now.value
         if np.array_equal(found[: len(now.centre)], now.centre):
             now.best_radius = now.radius
         if now.radius > LARGEST:
@@ -181,11 +179,8 @@ def _restart(task: Task, now: Progress, best: Array, key: int) -> Progress:
     if now.climbs % 4 == 1:
         start, radius = best, max(now.best_radius / 2, 1e-9 * radius)
     fresh = Progress(start, start, now.points[:0], now.rewards[:0], radius, 0.0)
-    fresh.climbs, fresh.best_value, fresh.best_radius = (
-        now.climbs + 1,
-        now.best_value,
-        now.best_radius,
-    )
+    fresh.best_value, fresh.best_radius = now.best_value, now.best_radius
+    fresh.climbs = now.climbs + 1
     return fresh
 
 

@@ -148,11 +148,8 @@ class ActiveADP(Control):
         self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
     ) -> tuple[Memory, float]:
         counts, played = self._copy(mdp, memory)
-        player, end, total = (
-            Player(pack(mdp._constants()), key, 0, horizon),
-            played[0] + episodes,
-            0.0,
-        )
+        player = Player(pack(mdp._constants()), key, 0, horizon)
+        end, total = played[0] + episodes, 0.0
         unused = Tally(
             np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.int64), mdp.discount, False
         )

@@ -120,10 +120,8 @@ class _Source:
             sums, visits = np.zeros(shape), np.zeros(shape, np.int64)
             tally = Tally(sums.ravel(), visits.ravel(), self.discount, first_visit)
             tally.add_recorded(entries, rewards, lengths, after)
-            before, after = (
-                after,
-                np.nan_to_num(np.append(self.state_values(sums, visits), 0))[cut_in],
-            )
+            values = np.nan_to_num(np.append(self.state_values(sums, visits), 0))
+            before, after = after, values[cut_in]
             if abs(after - before).max() <= 1e-12 * abs(after).max():
                 return sums, visits
         raise ValueError(

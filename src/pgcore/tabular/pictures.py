@@ -105,10 +105,8 @@ def plot_errors(
     check.named("methods", methods, "a function such as passive_adp")
     if not (episodes := check.integers("episodes", episodes, 1, check.MAX_ROLLOUTS)):
         raise ValueError("episodes must not be empty.")
-    truth, keys = (
-        evaluate_policy(mdp, policy),
-        draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)),
-    )
+    keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS))
+    truth = evaluate_policy(mdp, policy)
     ax, lines = axes(ax), []
     for name, method in methods.items():
         errors = [
