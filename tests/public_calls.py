@@ -1,5 +1,6 @@
 """A small valid use of every public call: its name, a function and its keyword arguments."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 import pgcore as pg
@@ -83,7 +84,13 @@ def gym_step(make):
 
 
 def drawn(plot):
-    return lambda **arguments: plot(**arguments) is not None
+    def call(**arguments):
+        try:
+            return plot(**arguments) is not None
+        finally:
+            plt.close("all")
+
+    return call
 
 
 def learned(function):
@@ -206,7 +213,7 @@ CALLS = [
      dict(task=TASK, theta=THETA, estimators={"a": METHOD[0]}, rollouts=[2, 3], repeats=2,
           reference=np.ones(2), rng=0, workers=1)),
     ("Study.plot", drawn(STUDY.plot), dict(ax=None, confidence=0.5)),
-    ("animate_gait", lambda **x: len(pg.animate_gait(**x).to_jshtml()) > 0,
+    ("animate_gait", drawn(lambda **x: pg.animate_gait(**x).to_jshtml()),
      dict(task=SWIMMER, theta=numbers(12))),
     ("swimmer", lambda **x: pg.tasks.swimmer(**x).horizon,
      dict(links=3, basis=2, sigma=1.0, horizon=3)),
@@ -242,7 +249,8 @@ CALLS = [
     ("MonteCarloControl", controlling(tabular.MonteCarloControl),
      dict(epsilon=0.1, rate=0.5, first_visit=False, batch=2)),
     ("ActiveADP", controlling(tabular.ActiveADP), dict(tries=2)),
-    ("plot_grid", drawn(tabular.plot_grid), dict(mdp=WORLD, values=UP, policy=UP, ax=None)),
+    ("plot_grid", drawn(tabular.plot_grid), dict(mdp=WORLD, values=UP, policy=UP, ax=None,
+                                                 limits=np.arange(2.0))),
     ("plot_blackjack", drawn(tabular.plot_blackjack), dict(policy=np.zeros(704))),
     ("plot_errors", drawn(tabular.plot_errors),
      dict(mdp=WORLD, policy=UP, methods={"a": tabular.passive_adp}, episodes=[2], trials=2, rng=0)),

@@ -80,3 +80,11 @@ def test_on_an_arm_the_path_starts_at_its_joints_and_ends_at_the_goal():
     arm = pg.Arm(start=[1.0, -0.5], duration=3)
     task = pg.Task(arm, pg.DiscreteDMP(2, goal=[0.2, 0.3]), 300)
     assert_allclose(task.rollout(THETA, explore=False).final_states[0, :2], [0.2, 0.3], atol=1e-2)
+
+
+def test_a_request_gives_the_noisy_path_that_the_joints_are_sent():
+    task = pg.Task(pg.Swimmer(), pg.RhythmicDMP(2, dt=0.5), 50)
+    request = pg.Learner(task, pg.Reinforce(3), pg.Adam(1), theta=THETA, rng=0).ask()[2]
+    targets = task.rollout(THETA, 3, rng=request._key).states[2, :, 8:10]
+    assert_allclose(request.path(), targets, atol=1e-12)
+    assert task.policy.dt == 0.01

@@ -169,3 +169,22 @@ def test_better_baselines_have_less_variance():
     estimators = {name: pg.PolicyGradientTheorem(baseline=b) for name, b in baselines.items()}
     result = pg.diagnose(pg.tasks.regulator(), [0, 0], estimators, rollouts=[100], rng=0)
     assert result.variance["none"] > 1.3 * result.variance["mean"] > 4 * result.variance["value"]
+
+
+def test_one_reference_cannot_serve_plain_and_natural_gradients(tmp_path):
+    task, estimators = pg.tasks.regulator(), {"=a": pg.Reinforce(), "b": pg.EpisodicNAC()}
+    truth, options = pg.exact(task, [0, 0]), {"rollouts": [20], "repeats": 9, "rng": 0}
+    with pytest.raises(ValueError, match="reference must be a dict"):
+        pg.diagnose(task, [0, 0], estimators, reference=truth.gradient, **options)
+    reference = {"=a": truth.gradient, "b": truth.natural_gradient}
+    given = pg.diagnose(task, [0, 0], estimators, reference=reference, **options)
+    assert repr(given) == repr(pg.diagnose(task, [0, 0], estimators, **options))
+
+    keys = np.random.default_rng(0).integers(2**64, size=9, dtype=np.uint64)
+    errors = [
+        pg.Reinforce(20).estimate(task, [0, 0], rng=k).gradient - truth.gradient for k in keys
+    ]
+    given.to_csv(tmp_path / "table.csv")
+    name, _, *numbers = (tmp_path / "table.csv").read_text().splitlines()[1].split(",")
+    assert name == "'=a"
+    assert_allclose(float(numbers[3]), np.linalg.norm(errors) / 3 / np.linalg.norm(truth.gradient))

@@ -44,7 +44,6 @@ BAD = [
     ("bounds", lambda: pg.Task(BODY, DMP, 9, bounds=4)),
     ("environment", lambda: pg.Task(DMP, BODY, 9)),
     ("dof must be 2", lambda: pg.Task(BODY, pg.RhythmicDMP(3), 9)),
-    ("dt must be 0.01", lambda: pg.Task(BODY, pg.RhythmicDMP(2, dt=0.1), 9)),
     ("workers", lambda: TASK.evaluate(ZERO, workers=0)),
     (r"sigma must have shape \(2,\)", lambda: pg.LinearGaussian(1, 2, [1, 2, 3])),
     ("hidden", lambda: pg.MLPGaussian(1, 1, (8, 0))),

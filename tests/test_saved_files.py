@@ -1,6 +1,7 @@
 """Archives that are whole, but whose arrays are not those that pgcore wrote."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,3 +72,20 @@ def test_an_archive_written_another_way_gives_the_same_run(saved):
     swapped = {k: x.astype(x.dtype.newbyteorder(), order="F") for k, x in arrays.items()}
     np.savez_compressed(path.with_name("other.npz"), **swapped)
     assert_array_equal(go_on(path.with_name("other.npz"), name), go_on(path, name))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"policy": pg.RhythmicDMP(2, period=0.5)}, "task.policy.period was 1, not 0.5"),
+        ({"environment": pg.Swimmer(mass=2)}, "task.environment.mass was 1, not 2"),
+        ({"bounds": None}, "task.bounds was -4 4, not None"),
+        ({"discount": 0.5}, "task.discount was 1, not 0.5"),
+    ],
+)
+def test_a_run_does_not_go_on_with_the_returns_of_another_task(change, message, tmp_path):
+    task = pg.tasks.swimmer()
+    pg.learn(task, episodes=8, save=tmp_path / "run.npz")
+    assert pg.Learner.load(tmp_path / "run.npz", replace(task, bounds=[-4.0, 4])).updates == 2
+    with pytest.raises(ValueError, match=message):
+        pg.Learner.load(tmp_path / "run.npz", replace(task, **change))

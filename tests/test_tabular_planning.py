@@ -270,3 +270,9 @@ def test_an_environment_that_departs_from_its_table_is_refused():
     scaled = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda r: 9 * r)
     with pytest.raises(ValueError, match="TransformReward changes that"):
         MDP.from_gymnasium(gymnasium.wrappers.TimeLimit(scaled, 9))
+
+
+def test_an_exit_is_not_dropped_from_an_mdp_rebuilt_from_its_arrays():
+    world = tabular.four_by_three()
+    with pytest.raises(ValueError, match="terminal state 3 has rewards but no transitions"):
+        MDP(world.transitions, world.rewards, terminal=world.terminal)

@@ -1,7 +1,9 @@
 """A learner's whole state, as the arrays of a saved file."""
 
 import os
+import zlib
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from . import _checks as check
 from . import _files
 from ._checks import Array, Indices, Shape
 from .asking import Report
+from .environments import Environment
 from .methods import Method
 from .steps import Memory
 from .task import Task
@@ -37,6 +40,7 @@ def write(path: str | os.PathLike[str], task: Task, method: Method, snapshot: Sn
     key, state, evaluated, (episodes, returns), told = snapshot
     arrays = {
         "parts": np.array(_parts(task, method)),
+        "settings": np.array(list(_settings(task, "task").items())),
         "key": np.uint64(key),
         "counters": np.array([state.updates, state.episodes, evaluated]),
         "theta": state.theta,
@@ -57,6 +61,13 @@ def read(path: str | os.PathLike[str], task: Task, method: Method) -> Snapshot:
         raise ValueError(
             f"{saved.path} holds a run of {', '.join(parts)}, not of {', '.join(wanted)}."
         )
+    settings = _settings(task, "task")
+    for name, then in saved.take("settings", "U", ("settings", 2)).tolist():
+        if settings.get(name, then) != then:
+            raise ValueError(
+                f"{saved.path} holds a run in which {name} was {then}, not {settings[name]}. "
+                "To keep its parameters, start a new run with theta=numpy.load(path)['theta']."
+            )
     updates, episodes, evaluated = saved.take("counters", "i", (3,)).tolist()
     if not 0 <= updates <= episodes < 2**62:
         raise saved.damaged("counters")
@@ -78,6 +89,23 @@ def read(path: str | os.PathLike[str], task: Task, method: Method) -> Snapshot:
 def _parts(task: Task, method: Method) -> list[str]:
     sizes = f"{task.n_parameters} parameters", f"horizon {task.horizon}"
     return [type(task.policy).__name__, *sizes, *method.names()]
+
+
+def _settings(part: Any, name: str) -> dict[str, str]:
+    """The numbers on which the returns depend, as far as pgcore can see them."""
+    if is_dataclass(part):
+        named = [(f"{name}.{x.name}", getattr(part, x.name)) for x in fields(part) if x.init]
+        return {key: text for own, x in named for key, text in _settings(x, own).items()}
+    if isinstance(part, Environment) or name == "task.evaluations":
+        return {}
+    if name == "task.bounds" and part is not None:
+        part = np.broadcast_arrays(*part)
+    numbers = np.ravel(np.asarray(() if part is None else part, np.float64))
+    # Rounded, since another machine may work out the last bits of a setting differently.
+    if len(numbers) <= 8:
+        return {name: " ".join(f"{x:.7g}" for x in numbers) or "None"}
+    rounded = numbers.clip(-1e38, 1e38).astype("<f4")
+    return {name: f"numbers with CRC {zlib.crc32(rounded.tobytes()):08x}"}
 
 
 def _read_memory(saved: _files.Saved, shapes: Sequence[Shape | None] | None) -> Memory:

@@ -1,5 +1,6 @@
 """What a learner hands out to a loop of the user's, and what it gets back."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,13 @@ from . import _checks as check
 from ._checks import Array
 from ._kernels.acting import act, draw
 from ._store import Store
-from .policies import Policy
 from .policies.dmp import DMP
 from .policies.network import Network
 from .task import Task
 
 
 class Request:
-    """One episode to run. Either call `act` at each step, or apply `theta` and `noise` yourself."""
+    """One episode to run. Call `act` at each step, follow `path`, or apply `theta` and `noise`."""
 
     def __init__(self, task: Task, theta: Array, noise: Array | None, key: int, index: int) -> None:
         self.theta = theta
@@ -40,10 +40,7 @@ class Request:
             raise ValueError(f"this episode has taken all {step} steps of its horizon.")
         seen = None if state is None else check.finite_array("state", state).ravel().copy()
         if not isinstance(policy, Network):
-            if step == 0:
-                clock, key = np.empty((len(self.noise), 0)), self._key if self.explore else None
-                self._planned = act(self._table, self.theta, clock, key, len(clock), self.index)[0]
-            action = self._planned[step]
+            action = self._rates[step]
         elif seen is None:
             raise ValueError(f"state must be given, since {type(policy).__name__} reads it.")
         elif not policy.discrete:
@@ -56,6 +53,17 @@ class Request:
         self._states += [] if seen is None else [seen]
         self._actions.append(action)
         return action.copy()
+
+    def path(self) -> Array:
+        """For a movement primitive, y at the start of each step, noise included, (T, dof)."""
+        if not isinstance(self._policy, DMP):
+            raise ValueError(f"{type(self._policy).__name__} has no path, since it reads states.")
+        return self._policy._integrate(self._rates)
+
+    @cached_property
+    def _rates(self) -> Array:
+        clock, key = np.empty((len(self.noise), 0)), self._key if self.explore else None
+        return np.asarray(act(self._table, self.theta, clock, key, len(clock), self.index)[0])
 
     def __repr__(self) -> str:
         return f"<Request {self.index}: {len(self._actions)} of {len(self.noise)} steps taken>"
@@ -137,7 +145,7 @@ def _steps(name: str, value: ArrayLike, steps: int, width: int) -> Array:
 def _noise(
     task: Task, request: Request, states: Array, actions: ArrayLike | None, steps: int
 ) -> Array:
-    policy: Policy = task._placed
+    policy = task.policy
     if isinstance(policy, Network) and not len(states):
         raise ValueError(f"states must be told, since {type(policy).__name__} reads them.")
     if actions is None:

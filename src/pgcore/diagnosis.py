@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +16,13 @@ from ._checks import Array, Indices
 from ._compute import Compute
 from ._plotting import legend, new_figure
 from ._seeds import Keys, Seed, draw_keys
-from ._text import align
+from ._text import align, write_csv
 from .closed_forms import exact
 from .estimators import Estimator
 from .task import Task
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -41,25 +44,43 @@ class Diagnosis:
         """The `bias` that an unbiased estimator would typically show in so few repeats."""
         return {name: np.sqrt(variance / self.repeats) for name, variance in self.variance.items()}
 
-    def plot(self) -> Figure:
-        """The bias, the variance and the angle against the rollouts, in three panels."""
-        figure = new_figure((11, 3.8))
-        bias, variance, angle = axes = figure.subplots(1, 3)
-        lines = []
-        for name, chance in self.chance_bias.items():
-            lines += variance.plot(self.rollouts, self.variance[name], "o-", label=name)
-            style = {"color": lines[-1].get_color()}
-            bias.plot(self.rollouts, self.bias[name], "o-", **style)
-            bias.plot(self.rollouts, chance, ":", **style)
-            angle.plot(self.rollouts, self.angle[name], "o-", **style)
+    @property
+    def error(self) -> dict[str, Array]:
+        """The root mean square of ‖estimate − reference‖ / ‖reference‖."""
+        share = 1 - 1 / self.repeats  # the rest of the variance is in the bias, by chance
+        return {name: np.sqrt(x**2 + share * self.variance[name]) for name, x in self.bias.items()}
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the columns estimator, rollouts, bias, chance_bias, variance, error and angle."""
+        names = ["bias", "chance_bias", "variance", "error", "angle"]
+        columns = [getattr(self, name) for name in names]
+        rows = (
+            (name, n, *(float(column[name][i]) for column in columns))
+            for name in self.bias
+            for i, n in enumerate(self.rollouts.tolist())
+        )
+        write_csv(path, ["estimator", "rollouts", *names], rows)
+
+    def plot(self, axes: Sequence[Axes] | None = None) -> Figure:
+        """The bias, the variance and the angle against the rollouts, on three `axes`."""
+        panels = new_figure((11, 3.8)).subplots(1, 3) if axes is None else np.ravel(np.array(axes))
+        if len(panels) != 3 or not all(hasattr(ax, "plot") for ax in panels):
+            raise TypeError(f"axes must be three of Matplotlib's Axes, got {axes!r}.")
+        (bias, variance, angle), lines = panels, []
+        for (name, chance), marker in zip(self.chance_bias.items(), cycle("osD^v"), strict=False):
+            lines += variance.plot(self.rollouts, self.variance[name], marker=marker, label=name)
+            style = {"color": lines[-1].get_color(), "ls": lines[-1].get_linestyle()}
+            bias.plot(self.rollouts, self.bias[name], marker=marker, **style)
+            bias.plot(self.rollouts, chance, ":", color=style["color"])
+            angle.plot(self.rollouts, self.angle[name], marker=marker, **style)
         bias.set(title="Relative bias (dotted: by chance)", yscale="log")
         variance.set(title="Relative variance", yscale="log")
         angle.set(title="Angle to the reference, degrees", ylim=(0, None))
-        for ax in axes:
+        for ax in panels:
             ax.set(xlabel="Rollouts", xscale="log")
             ax.grid(alpha=0.3)
         legend(angle, lines)
-        return figure
+        return cast("Figure", angle.get_figure(root=True))
 
     def __repr__(self) -> str:
         table = [["Estimator", "Rollouts", "Bias", "By chance", "Variance", "Angle"]]
@@ -77,14 +98,14 @@ def diagnose(
     *,
     rollouts: Sequence[int] = (10, 30, 100, 300, 1000),
     repeats: int = 100,
-    reference: ArrayLike | None = None,
+    reference: ArrayLike | Mapping[str, ArrayLike] | None = None,
     rng: Seed = None,
     workers: int | None = None,
 ) -> Diagnosis:
     """Repeat each estimator at each number of `rollouts`, and compare it with `reference`.
 
     By default the reference is the task's exact gradient, or for a natural-gradient method its
-    exact natural gradient.
+    exact natural gradient. Otherwise give one vector, or a dict with one for each estimator.
     """
     check.instance("task", task, Task, "a Task")
     check.named("estimators", estimators, "an estimator")
@@ -95,23 +116,45 @@ def diagnose(
     for estimator in estimators.values():
         check.instance("an estimator", estimator, Estimator, "one such as Reinforce()")
     sized = {name: [replace(e, rollouts=n) for n in sizes] for name, e in estimators.items()}
-    if reference is None:
-        truth = exact(task, theta)
-        targets = [truth.gradient, truth.natural_gradient]
-    else:
-        targets = [check.shaped("reference", reference, theta.shape)] * 2
-    if not targets[0].any():
-        raise ValueError("reference must not be zero, since errors are relative to it.")
+    targets = _references(task, theta, estimators, reference)
 
     diagnosis = Diagnosis(np.array(sizes), len(keys), {}, {}, {})
     for name, series in sized.items():
         errors = [
-            _errors(_repeat(estimator, task, theta, keys, compute), targets[estimator.natural])
+            _errors(_repeat(estimator, task, theta, keys, compute), targets[name])
             for estimator in series
         ]
         columns = np.reshape(errors, (-1, 3)).T
         diagnosis.bias[name], diagnosis.variance[name], diagnosis.angle[name] = columns
     return diagnosis
+
+
+def _references(
+    task: Task,
+    theta: Array,
+    estimators: Mapping[str, Estimator],
+    given: ArrayLike | Mapping[str, ArrayLike] | None,
+) -> dict[str, Array]:
+    if given is None:
+        try:
+            truth = exact(task, theta)
+        except ValueError as error:
+            raise ValueError(f"{error} Give reference=, such as a large estimate.") from None
+        kinds = truth.gradient, truth.natural_gradient
+        given = {name: kinds[estimator.natural] for name, estimator in estimators.items()}
+    elif not isinstance(given, Mapping):
+        if len({estimator.natural for estimator in estimators.values()}) > 1:
+            raise ValueError(
+                "reference must be a dict with a vector for each estimator, since some estimate "
+                "the natural gradient and some the plain one."
+            )
+        given = dict.fromkeys(estimators, given)
+    if missing := [name for name in estimators if name not in given]:
+        raise ValueError(f"reference must have a vector for each estimator, but lacks {missing}.")
+    references = {name: check.shaped("reference", given[name], theta.shape) for name in estimators}
+    if not all(reference.any() for reference in references.values()):
+        raise ValueError("reference must not be zero, since errors are relative to it.")
+    return references
 
 
 def _repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, compute: Compute) -> Array:

@@ -99,7 +99,8 @@ class Learner:
         final_state: ArrayLike | None = None,
         terminated: bool | None = None,
     ) -> None:
-        """Report each step's reward, in any order of requests. Finite differences need only R.
+        """Report each step's reward, in any order of requests. A method that turns the policy's
+        noise off needs only the return.
 
         Unless `request.act` chose the actions, a policy that reads states needs `states`, and a
         softmax needs `actions` too. By default an episode `terminated` if it beat the horizon.

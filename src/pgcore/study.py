@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from . import _checks as check
 from ._checks import Array
 from ._plotting import axes, legend
-from ._text import align
+from ._text import align, write_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,14 +56,13 @@ class Study:
 
         A name that a spreadsheet would run as a formula gets an apostrophe in front.
         """
-        with open(path, "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["method", "trial", "episodes", "return"])
-            for name, returns in self.returns.items():
-                text = f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
-                for trial, curve in enumerate(returns.tolist()):
-                    points = zip(self.episodes[name].tolist(), curve, strict=True)
-                    writer.writerows((text, trial, *point) for point in points)
+        rows = (
+            (name, trial, *point)
+            for name, returns in self.returns.items()
+            for trial, curve in enumerate(returns.tolist())
+            for point in zip(self.episodes[name].tolist(), curve, strict=True)
+        )
+        write_csv(path, ["method", "trial", "episodes", "return"], rows)
 
     def __repr__(self) -> str:
         """The mean ± standard deviation over the trials, at four points of the curves."""

@@ -41,7 +41,6 @@ class Task:
     discount: float = _OWN
     bounds: tuple[ArrayLike, ArrayLike] | None = None
     evaluations: int | None = None
-    _placed: Policy = field(init=False, repr=False)
     _tables: tuple[EnvironmentTable, PolicyTable] = field(init=False, repr=False)
     _box: tuple[Array, Array] = field(init=False, repr=False)
 
@@ -60,7 +59,7 @@ class Task:
             discount=check.fraction("discount", own if self.discount is None else self.discount),
             evaluations=check.integer("evaluations", evaluations, 1, check.MAX_ROLLOUTS),
             _box=_box(self.bounds, self.n_parameters),
-            _placed=placed,
+            policy=placed,
             _tables=(self.environment._table(), placed._kernel(horizon)),
         )
 
@@ -166,7 +165,7 @@ class Task:
     @cached_property
     def _network(self) -> tuple[Network, Array | None]:
         """A policy with the same score, and its input at each step if that is not the state."""
-        return self._placed._as_network(self.horizon)
+        return self.policy._as_network(self.horizon)
 
 
 def _box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[Array, Array]:

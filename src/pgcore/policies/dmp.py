@@ -24,8 +24,8 @@ from .network import LinearGaussian
 class DMP(Policy):
     """The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and τ² ż = α (β (goal − y) − τ z).
 
-    y starts at `start`, and z at 0. θ holds b joint by joint. `dt` defaults to the environment's,
-    and on a swimmer or an arm y starts wherever the joints do.
+    y starts at `start`, and z at 0. θ holds b joint by joint. In a task, `dt` is the environment's
+    if that has one, and on a swimmer or an arm y starts wherever the joints do.
     """
 
     dof: int
@@ -93,7 +93,7 @@ class DMP(Policy):
         except OverflowError:
             message = f"dt must be small enough for the spring to be stable, got {dt}."
             raise ValueError(message) from None
-        return np.asarray(np.add(self.start, dt * (rates.cumsum(axis=0) - rates)))
+        return self._integrate(rates, dt)
 
     @check.in_range("demonstration")
     def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:
@@ -129,6 +129,9 @@ class DMP(Policy):
             extra - lfilter([0, -pull * self.beta / tau], [1, pull - 1], moved, axis=0)
         )
 
+    def _integrate(self, rates: Array, dt: float | None = None) -> Array:
+        return np.asarray(np.add(self.start, self._time_step(dt) * (rates.cumsum(axis=0) - rates)))
+
     def _placed_in(self, environment: Environment) -> Self:
         """Joints integrate the rates from where they are, so the spring must pull from there."""
         super()._placed_in(environment)
@@ -152,13 +155,9 @@ class DMP(Policy):
         )
 
     def _time_step(self, given: float | None) -> float:
-        if given is None:
-            if self.dt is None:
-                raise ValueError("dt must be given, since neither the DMP nor its task has one.")
-            return self.dt
-        if self.dt is not None and not math.isclose(self.dt, given, rel_tol=1e-6):
-            raise ValueError(f"dt must be {given} to match where the DMP is used, got {self.dt}.")
-        return check.positive("dt", given)
+        if given is None and self.dt is None:
+            raise ValueError("dt must be given, here or to the DMP, or to its task's environment.")
+        return check.positive("dt", self.dt if given is None else given)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

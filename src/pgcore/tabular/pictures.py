@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
+from .._checks import Array
 from .._plotting import axes, legend, new_figure
 from .._seeds import Seed, draw_keys
 from .evaluation import evaluate_policy
@@ -25,9 +26,17 @@ MOST_LABELLED = 400  # cells
 
 
 def plot_grid(
-    mdp: MDP, values: ArrayLike, policy: ArrayLike | None = None, ax: Axes | None = None
+    mdp: MDP,
+    values: ArrayLike,
+    policy: ArrayLike | None = None,
+    ax: Axes | None = None,
+    *,
+    limits: tuple[float, float] | None = None,
 ) -> Axes:
-    """A grid's values as colours and numbers, and its policy as arrows."""
+    """A grid's values as colours and numbers, and its policy as arrows.
+
+    `limits` are the values at the two ends of the colours, for pictures that should compare.
+    """
     layout = getattr(mdp, "layout", None)
     if layout is None:
         raise ValueError("mdp must be one that from_grid made.")
@@ -40,35 +49,29 @@ def plot_grid(
     image[layout == "C"] = np.nan
     ax = axes(ax, (min(11, 1 + 1.2 * width), min(8, 0.5 + min(1.2, 10 / width) * height)))
     ax.imshow(np.where(np.isin(layout, ["#", "C"]), 0.7, 0), cmap="Greys", vmin=0, vmax=1)
-    ax.imshow(image, cmap="RdYlBu", alpha=0.6)
+    low, high = (None, None) if limits is None else check.shaped("limits", limits, (2,))
+    ax.imshow(image, cmap="RdYlBu", alpha=0.6, vmin=low, vmax=high)
     ax.set(xticks=[], yticks=[])
-    for row, column in zip(rows, columns, strict=True) if layout.size <= MOST_LABELLED else ():
-        value, style = image[row, column], {"ha": "center", "va": "center", "parse_math": False}
-        text = (
-            "cliff"
-            if layout[row, column] == "C"
-            else "unvisited"
-            if np.isnan(value)
-            else f"{value:.3g}"
-        )
-        ax.text(column, row + 0.3, text, size=min(11, 120 / width), **style)  # type: ignore[arg-type]
-        if layout[row, column] not in ".C":
-            ax.text(column - 0.35, row - 0.35, layout[row, column], weight="bold", **style)  # type: ignore[arg-type]
+    if layout.size <= MOST_LABELLED:
+        _label_cells(ax, layout, image)
     if policy is not None:
         moving = ~mdp.terminal & ~np.isnan(values)
         down, right = MOVES[probabilities_of(policy, mdp.n_states, 4).argmax(axis=1)[moving]].T
-        ax.quiver(
-            columns[moving],
-            rows[moving] - 0.08,
-            right,
-            down,
-            pivot="middle",
-            angles="xy",
-            units="xy",
-            scale=2.6,
-            width=0.035,
-        )
+        arrows: dict[str, Any] = {"pivot": "middle", "angles": "xy", "units": "xy", "scale": 2.6}
+        ax.quiver(columns[moving], rows[moving] - 0.08, right, down, width=0.035, **arrows)
     return ax
+
+
+def _label_cells(ax: Axes, layout: NDArray[np.str_], image: Array) -> None:
+    cell = ax.get_window_extent().width / layout.shape[1] * 72 / ax.figure.dpi  # in points
+    style: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False}
+    style["size"] = min(11, cell / 5)
+    for row, column in np.argwhere(layout != "#"):
+        value, symbol = image[row, column], layout[row, column]
+        text = "unvisited" if np.isnan(value) else f"{value:.3g}"
+        ax.text(column, row + 0.3, "cliff" if symbol == "C" else text, **style)
+        if symbol not in ".C":
+            ax.text(column - 0.35, row - 0.35, symbol, weight="bold", **style)
 
 
 def plot_blackjack(policy: ArrayLike) -> Figure:

@@ -87,6 +87,14 @@ def from_arrays(
         )
 
     ends = _marked(terminal, states)
+    if not _is_sparse(given) and given.shape == (states, actions):
+        # As in an MDP's own `transitions` and `rewards`, where such a row is an exit that pays.
+        empty = np.bincount(rows // actions, minlength=states) == 0
+        if (unclear := ends & empty & given.any(axis=1)).any():
+            raise ValueError(
+                f"terminal state {unclear.argmax()} has rewards but no transitions. Give rewards "
+                "per state if it should pay one, and otherwise make them 0."
+            )
     # A state that only ever stays put, for nothing, is the usual way to write an end.
     stays = (successors == rows // actions) & (paid == 0)
     staying = np.bincount(rows[stays], matrix.data[stays], states * actions).reshape(
