@@ -22,6 +22,8 @@ cdef extern from *:
 
 cdef enum:
     GROUP = 48  # rollouts that step together and share a baseline
+    MANY = 64 * GROUP  # enough rollouts for every thread to have several blocks of two groups
+    CACHE = 131_072  # doubles that stay near a core
 
 cdef enum Outcome:
     FINISHED
@@ -45,7 +47,7 @@ cdef class Simulation:
     cdef const pg_environment* environment
     cdef const pg_policy* policy
     cdef tuple tables  # after Ctrl-C, other threads may outlive the task
-    cdef Py_ssize_t horizon, first, rollouts, total, span, blocks_per_span, perturbed
+    cdef Py_ssize_t horizon, first, rollouts, total, span, groups_per_span, wide_blocks, perturbed
     cdef double discount
     cdef bint explore, baseline, pooled, recorded
     cdef Credit credit
@@ -73,26 +75,36 @@ cdef class Simulation:
          self.perturbed, self.spread) = sampling
         self.plan_blocks()
         cdef Py_ssize_t k = self.perturbed if self.credit == NO_SCORE else self.policy.parameters
-        shape = (2 * self.blocks_per_span, k + 1) if self.pooled else (k + 1, rollouts)
+        shape = (2 * self.groups_per_span, k + 1) if self.pooled else (k + 1, rollouts)
         self.out = self.results = np.empty((self.thetas.shape[0], *shape))
 
     cdef void plan_blocks(self) noexcept:
-        """Cut the rollouts into spans of whole batches, and long spans into several blocks."""
+        """Cut the rollouts into spans of whole batches, and long spans into groups.
+
+        A block is one group. Each step has a fixed cost, so in a large job on a small task the
+        first `wide_blocks` are two, which changes no result.
+        """
         cdef Block b
-        cdef bint terminates = self.environment.terminates
-        self.group = GROUP
+        cdef bint terminates = self.environment.terminates, wide
+        self.describe(&b, not self.perturbed and self.rollouts >= GROUP)
+        wide = not terminates and self.total >= MANY and lay_out(&b, 2 * GROUP, NULL) <= CACHE
+        self.group, self.span = GROUP, self.rollouts
         if terminates:  # compaction does better with more to choose from, as the cache allows
             self.group *= 4 if self.policy.parameters <= FEW_PARAMETERS else 2
-        self.span = self.rollouts
         if self.environment.capacity:
             self.group = self.span = self.environment.capacity
         elif not (self.baseline and terminates):  # or compaction would mix the baselines' groups
-            self.span = min(self.total, self.span * max(1, self.group // self.rollouts))
-        self.blocks_per_span = max(1, self.span // self.group)
-        self.blocks = (self.total + self.span - 1) // self.span * self.blocks_per_span
+            self.span *= max(1, (self.group << wide) // self.rollouts)
+            self.span = min(self.total, self.span)
+        self.groups_per_span = max(1, min(self.span, self.rollouts) // self.group)
+        if wide and self.span == self.total:
+            self.wide_blocks = (self.groups_per_span - 1) // 2
+        self.blocks = (self.total + self.span - 1) // self.span * self.groups_per_span
+        self.blocks -= self.wide_blocks
         self.describe(&b, not self.perturbed and self.rollouts % self.span == 0)
-        self.workspace = sizeof(double) * lay_out(
-            &b, self.span - (self.blocks_per_span - 1) * self.group, NULL)
+        self.workspace = sizeof(double) * lay_out(&b, max(
+            self.span - (self.groups_per_span - 1) * self.group,
+            2 * self.group if self.wide_blocks else 0), NULL)
 
     cdef void describe(self, Block* b, bint shared) noexcept nogil:
         b.environment, b.policy, b.horizon = self.environment, self.policy, self.horizon
@@ -114,7 +126,7 @@ cdef class Simulation:
         """
         cdef Block b
         cdef Outcome outcome = FINISHED
-        cdef Py_ssize_t index = 0, start = 0
+        cdef Py_ssize_t index = 0, start = 0, group
         b.watch = Watch(0, 0)
         cdef double* memory = allocate(self.workspace // sizeof(double))
         try:
@@ -123,10 +135,11 @@ cdef class Simulation:
                     index = self.next_block.fetch_add(1)
                     if index >= self.blocks:
                         break
-                    start = self.prepare(&b, index, memory)
+                    group = index + min(index, self.wide_blocks)
+                    start = self.prepare(&b, group, 1 + (index < self.wide_blocks), memory)
                     outcome = self.simulate(&b, start)
                     if outcome == FINISHED:
-                        self.report(&b, start, index % self.blocks_per_span)
+                        self.report(&b, start, group, 1 + (index < self.wide_blocks))
             if outcome == NOT_FINITE or outcome == FAILED:
                 # Earlier blocks run to their end, so the first divergence is always the one found.
                 self.next_block.store(self.blocks)
@@ -142,15 +155,16 @@ cdef class Simulation:
         part.size = min(b.size - part.slot, self.rollouts - part.rollout)
         return part.size > 0
 
-    cdef Py_ssize_t prepare(self, Block* b, Py_ssize_t index, double* memory) noexcept nogil:
+    cdef Py_ssize_t prepare(self, Block* b, Py_ssize_t group, Py_ssize_t groups,
+                            double* memory) noexcept nogil:
         """Give a block its parameters and generators, and return the index of its first rollout."""
-        cdef Py_ssize_t span_start = index // self.blocks_per_span * self.span
-        cdef Py_ssize_t place = index % self.blocks_per_span
-        cdef Py_ssize_t start = span_start + place * self.group, end = start + self.group
+        cdef Py_ssize_t span_start = group // self.groups_per_span * self.span
+        cdef Py_ssize_t place = group % self.groups_per_span
+        cdef Py_ssize_t start = span_start + place * self.group, end = start + groups * self.group
         cdef Py_ssize_t batch = start // self.rollouts, rollout
         cdef uint64_t key
         cdef Part part = Part(0, 0, 0, 0)
-        if place == self.blocks_per_span - 1:  # a remainder joins the last block
+        if place == self.groups_per_span - 1:  # a remainder joins the last group
             end = min(span_start + self.span, self.total)
 
         self.describe(b, not self.perturbed and (end - 1) // self.rollouts == batch)
@@ -230,20 +244,22 @@ cdef class Simulation:
             compact(b, live)
         return FINISHED
 
-    cdef int report(self, Block* b, Py_ssize_t start, Py_ssize_t place) except -1 nogil:
-        cdef Py_ssize_t terms = self.policy.parameters if b.scored else 0, i, to
+    cdef int report(self, Block* b, Py_ssize_t start, Py_ssize_t group,
+                    Py_ssize_t groups) except -1 nogil:
+        cdef Py_ssize_t terms = self.policy.parameters if b.scored else 0, size, at, i, g, to
         cdef Part part = Part(0, 0, 0, 0)
         cdef double* x
-        go_back(b, self.credit, min(self.rollouts, b.size) if self.baseline else 1)
+        go_back(b, self.credit, min(self.rollouts, b.size // groups) if self.baseline else 1)
         while self.next_part(b, start, &part):
             for i in range(terms + 1):
                 x = (b.terms + i * b.stride if i < terms else b.returns) + part.slot
-                to = i + self.perturbed
-                if self.pooled:
-                    take_moments(x, part.size, &self.out[part.batch, 2 * place, to],
-                                 &self.out[part.batch, 2 * place + 1, to])
-                else:
+                to, size = i + self.perturbed, part.size // groups
+                if not self.pooled:
                     memcpy(&self.out[part.batch, to, part.rollout], x, part.size * sizeof(double))
+                for g in range(groups if self.pooled else 0):
+                    at = 2 * (group % self.groups_per_span + g)
+                    take_moments(x + g * size, size, &self.out[part.batch, at, to],
+                                 &self.out[part.batch, at + 1, to])
         return 0
 
     cdef void record_ends(self, const Block* b, Py_ssize_t start) noexcept nogil:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import formulas
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from peers import swimmer_numpy as twin
 
 import pgcore as pg
+from pgcore._compute import Compute
 from pgcore._seeds import one_key
 from pgcore._simulation import simulate
 from pgcore.estimators.summaries import Average, Regression
@@ -173,3 +176,17 @@ def test_pgpe_is_unbiased_with_fewer_episodes_than_parameters():
     options = {"rollouts": [3], "repeats": 100_000, "reference": 2.0 * np.arange(6), "rng": 0}
     diagnosis = pg.diagnose(task, np.zeros(6), {"": pg.PGPE()}, **options)
     assert diagnosis.bias[""] < 2 * diagnosis.chance_bias[""] < 0.02
+
+
+@pytest.mark.parametrize("kind", [pg.Reinforce, pg.PolicyGradientTheorem, pg.FiniteDifferences])
+@pytest.mark.parametrize("rollouts", [5, 48, 100, 3072, 3121, 3200])
+def test_a_large_job_gives_the_bits_of_its_small_pieces(kind, rollouts):
+    """Large jobs run in wider blocks than an executor's pieces, or a lone small estimate."""
+    task, estimator = pg.tasks.swimmer(horizon=9), kind(rollouts)
+    count = 1 + 3100 // rollouts * (rollouts < 3000)
+    thetas, keys = np.random.default_rng(0).normal(size=(count, 12)), np.arange(count, dtype="u8")
+    together = estimator._estimate_each(task, thetas, keys, Compute(2))
+    with ThreadPoolExecutor(1) as pool:
+        for i in 0, count // 2, count - 1:
+            alone = estimator.estimate(task, thetas[i], rng=i, executor=pool)
+            assert_array_equal(together[i].gradient, alone.gradient)
