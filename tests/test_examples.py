@@ -1,4 +1,5 @@
 import runpy
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,10 @@ GOALS = {
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda script: script.stem)
 def test_examples_run(script, tmp_path, python):
+    folders = map(Path, sysconfig.get_config_vars("LIBDIR", "LIBPL"))
+    library = f"libpython{sysconfig.get_config_var('LDVERSION')}.*"
+    if script.stem == "c_host" and not any(any(folder.glob(library)) for folder in folders):
+        pytest.skip("this Python comes without a library to embed")
     code = f"import os, runpy; os.chdir({str(tmp_path)!r})\n"
     code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
     assert python(code, MPLBACKEND="agg")

@@ -6,7 +6,7 @@ y is measured from its start, so that it begins at zero like every policy's memo
 from libc.math cimport M_LN2, M_PI, cos, exp
 
 from lanes cimport lanes, multiply_add, row, rows, vectors
-from pgcore_api cimport PG_STRETCH, pg_agent
+from pgcore_api cimport pg_agent
 from policies.heads cimport Spread, draw_standard_noise, precision_of, score_log_sigma, sigma_of
 from policies.parameters cimport Parameters, parameter, parameters_of
 
@@ -17,10 +17,10 @@ cdef struct Constants:
     double numbers[1]  # σ and the goal for each joint; then Φ, `basis` numbers for every step
 
 cdef struct Product:
-    # Σ_t weighted[t] features[t], over a stretch
-    const lanes* weighted
+    # Σ_t weight_t noise_t Φ_t, for one joint over a stretch
+    rows weights, noise
     const double* features
-    Py_ssize_t steps, basis
+    Py_ssize_t steps, dof, basis
 
 cdef enum:
     TILE = 6  # sums that stay in registers while the steps go by
@@ -111,24 +111,22 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
                     double* sum_out) noexcept nogil:
     """∇log π = Φ ε / σ²."""
     cdef const Constants* c = <Constants*>constants
-    cdef Py_ssize_t dof = c.dof, basis = c.basis, v, j, k, t
-    cdef lanes weighted[PG_STRETCH]
-    cdef const double* features = &c.numbers[0] + 2 * dof + agent.step * basis
-    cdef Product p = Product(&weighted[0], features, steps, basis)
+    cdef Py_ssize_t basis = c.basis, v, j, k
     cdef lanes precision = 0.0
-    cdef rows noise, weights, sums
-
-    for j in range(dof):
+    cdef rows sums
+    cdef Product p
+    p.features = &c.numbers[0] + 2 * c.dof + agent.step * basis
+    p.steps, p.dof, p.basis = steps, c.dof, basis
+    for j in range(c.dof):
         for v in range(vectors(agent.count)):
-            noise, weights = rows(agent.noise, agent.stride, v) + j, rows(weight, agent.stride, v)
-            sums = rows(sum_out, agent.stride, v)
+            p.noise = rows(agent.noise, agent.stride, v) + j
+            p.weights, sums = rows(weight, agent.stride, v), rows(sum_out, agent.stride, v)
             if v == 0 or not agent.shared:
                 precision = precision_of(Spread(c.learned_sigma, &c.numbers[0]),
                                          parameters_of(agent, v), j)
             if c.learned_sigma >= 0:
-                score_log_sigma(steps, weights, noise, dof, precision, &sums[c.learned_sigma + j])
-            for t in range(steps):
-                weighted[t] = weights[t] * noise[t * dof]
+                score_log_sigma(steps, p.weights, p.noise, c.dof, precision,
+                                &sums[c.learned_sigma + j])
             k, sums = 0, sums + j * basis
             while k + TILE <= basis:
                 k += add_tile(p, k, TILE, precision, sums)
@@ -141,14 +139,16 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
 cdef inline int add_tile(Product p, Py_ssize_t first, int width, lanes scale,
                          rows sums) noexcept nogil:
     cdef lanes total[TILE]
+    cdef lanes weighted
     cdef const double* features = p.features + first
     cdef Py_ssize_t t
     cdef int k
     for k in range(width):
         total[k] = 0.0
     for t in range(p.steps):
+        weighted = p.weights[t] * p.noise[t * p.dof]
         for k in range(width):
-            total[k] = multiply_add(features[k], p.weighted[t], total[k])
+            total[k] = multiply_add(features[k], weighted, total[k])
         features += p.basis
     for k in range(width):
         sums[first + k] = multiply_add(scale, total[k], sums[first + k])
