@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._checks import Array
+from .._linalg import product
 
 RIDGES = 10.0 ** np.arange(-7, 2.1, 0.5)[:, None]
 
@@ -59,7 +60,7 @@ def _in_ball(gradient: Array, hessian: Array, squared_radius: float) -> Array:
 def fit_quadratic(x: Array, y: Array, weights: Array) -> tuple[Quadratic, float]:
     """Kernel ridge regression, with the ridge that is most likely. Also returns that likelihood."""
     scale = float(weights**2 @ (x**2).sum(axis=1) / (weights @ weights)) or 1.0
-    inner, unit = x @ x.T / scale, weights / np.linalg.norm(weights)
+    inner, unit = product(x, x.T) / scale, weights / np.linalg.norm(weights)
     kernel = weights[:, None] * (inner + 0.5 * inner**2) * weights
     # Taking out the weighted mean leaves the constant unpenalised.
     kernel -= unit[:, None] * (unit @ kernel)
@@ -71,4 +72,4 @@ def fit_quadratic(x: Array, y: Array, weights: Array) -> tuple[Quadratic, float]
     misfit = (along**2 / spread).sum(axis=1) + 1e-300
     likelihood = -(len(y) - 1) * np.log(misfit) - np.log(spread).sum(axis=1) + np.log(RIDGES[:, 0])
     dual = weights * (vectors @ (along / spread[likelihood.argmax()]))
-    return Quadratic(dual @ x / scale, x.T * dual @ x / scale**2), float(likelihood.max())
+    return Quadratic(dual @ x / scale, product(x.T * dual, x) / scale**2), float(likelihood.max())

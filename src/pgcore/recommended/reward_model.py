@@ -9,10 +9,11 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._checks import Array, Indices
 from .._kernels.acting import act
+from .._linalg import product
 from ..policies.dmp import DMP
 from ..task import Task
 from .quadratic import Quadratic, fit_quadratic
@@ -81,18 +82,24 @@ def _shared_law(
     n, stretches = rewards.shape
     matrix = filters.matrix.reshape(stretches, -1, len(centre))
     at_centre = filters.offset.reshape(stretches, -1) + matrix @ centre
-    inputs = at_centre + (changes @ matrix.reshape(-1, len(centre)).T).reshape(n, stretches, -1)
+    inputs = at_centre + product(changes, matrix.reshape(-1, len(centre)).T).reshape(
+        n, stretches, -1
+    )
     size, (left, right) = inputs.shape[2], _pairs(inputs.shape[2])
     before = np.hstack([np.zeros((n, 1)), rewards[:, :-1]])
-    design = np.dstack([before, inputs, inputs[..., left] * inputs[..., right], rewards])
+    design = np.empty((n, stretches, 2 + size + len(left)))
+    design[..., 0], design[..., 1 : 1 + size], design[..., -1] = before, inputs, rewards
+    np.multiply(
+        inputs.take(left, axis=2), inputs.take(right, axis=2), out=design[..., 1 + size : -1]
+    )
     # Each stretch has a constant of its own, and one with huge rewards must not rule the others.
     design -= design[0]
-    design -= np.tensordot(weights**2 / (weights @ weights), design, 1)
+    design -= np.einsum("n,nsk->sk", weights**2 / (weights @ weights), design)
     spread = np.sqrt(weights**2 @ design[..., -1] ** 2)
     usual = max(float(np.median(spread)), 1e-6 * spread.max()) or 1.0
     trust = usual / np.maximum(spread, usual)
     rows = (design * (weights[:, None] * trust)[..., None]).reshape(n * stretches, -1)
-    gram = rows.T @ rows
+    gram = blas.dsyrk(1.0, rows.T)  # the upper triangle
     scales = gram.diagonal()[:-1].copy()
     for group in slice(1, 1 + size), slice(1 + size, None):
         scales[group] = scales[group].mean()
@@ -107,5 +114,7 @@ def _shared_law(
     curvature += curvature.T
     slopes = law[1 : 1 + size] + at_centre @ curvature
     flat = (worth[:, None, None] * matrix).reshape(-1, len(centre))
-    model = Quadratic(slopes.ravel() @ flat, flat.T @ (curvature @ matrix).reshape(flat.shape))
-    return model, worth * (design[..., -1] - design[..., :-1] @ law)
+    hessian = product(flat.T, (curvature @ matrix).reshape(flat.shape))
+    fitted = np.einsum("nsk,k->ns", design[..., :-1], law)
+    gradient = np.einsum("i,id->d", slopes.ravel(), flat)
+    return Quadratic(gradient, hessian), worth * (design[..., -1] - fitted)
