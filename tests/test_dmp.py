@@ -88,3 +88,13 @@ def test_a_request_gives_the_noisy_path_that_the_joints_are_sent():
     targets = task.rollout(THETA, 3, rng=request._key).states[2, :, 8:10]
     assert_allclose(request.path(), targets, atol=1e-12)
     assert task.policy.dt == 0.01
+
+
+@pytest.mark.parametrize("dt", [0.1, 0.24, 0.26, 1.0])
+def test_a_robot_is_never_sent_the_path_of_an_unstable_spring(dt):
+    robot, dmp = pg.External(actions=1, dt=dt), pg.DiscreteDMP(1, goal=1)
+    if abs(np.linalg.eigvals([[1, dt], [-dt * 16 * 4, 1 - dt * 16]])).max() < 1:
+        assert_allclose(pg.Task(robot, dmp, 9).policy.path(np.ones(6), 500)[-1], 1)
+    else:
+        with pytest.raises(ValueError, match="spring to be stable"):
+            pg.Task(robot, dmp, 9)

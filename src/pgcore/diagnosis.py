@@ -75,7 +75,7 @@ class Diagnosis:
             angle.plot(self.rollouts, self.angle[name], marker=marker, **style)
         bias.set(title="Relative bias (dotted: by chance)", yscale="log")
         variance.set(title="Relative variance", yscale="log")
-        angle.set(title="Angle to the reference, degrees", ylim=(0, None))
+        angle.set(title="Angle to the reference, degrees", ylim=(0, 1.5 * angle.get_ylim()[1]))
         for ax in panels:
             ax.set(xlabel="Rollouts", xscale="log")
             ax.grid(alpha=0.3)

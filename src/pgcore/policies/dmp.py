@@ -88,11 +88,11 @@ class DMP(Policy):
         features = self.features(steps, dt=dt)
         table, clock = self._table(features, dt), np.empty((len(features), 0))
         check.fits("This path", 32 * len(clock) * self.dof)
+        self._require_stable(dt)
         try:
             rates = act(table, theta, clock, steps=len(clock))[0]
         except OverflowError:
-            message = f"dt must be small enough for the spring to be stable, got {dt}."
-            raise ValueError(message) from None
+            raise ValueError("theta and goal must be small enough to give a finite path.") from None
         return self._integrate(rates, dt)
 
     @check.in_range("demonstration")
@@ -136,7 +136,16 @@ class DMP(Policy):
         """Joints integrate the rates from where they are, so the spring must pull from there."""
         super()._placed_in(environment)
         dt, joints = self._time_step(getattr(environment, "dt", None)), environment._joints()
+        if environment._costly:  # a simulation would report its divergence, but a robot would obey
+            self._require_stable(dt)
         return replace(self, dt=dt, start=self.start if joints is None else joints)
+
+    def _require_stable(self, dt: float) -> None:
+        """Jury's test on the spring's step."""
+        step = dt / self._times()[0]
+        damping, stiffness = step * self.alpha, step * step * self.alpha * self.beta
+        if not 2 * damping - 4.000001 <= stiffness <= 1.000001 * damping:
+            raise ValueError(f"dt must be small enough for the spring to be stable, got {dt}.")
 
     def _kernel(self, horizon: int) -> PolicyTable:
         return self._table(self.features(horizon), self._time_step(None))
