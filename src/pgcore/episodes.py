@@ -69,8 +69,8 @@ class Episodes:
         self, layout = cls.__new__(cls), Layout(rewards, lengths)
         epsilon = layout.flatten("noise", noise)
         self._unchecked = {"noise": epsilon}
-        if isinstance(features, np.ndarray) and features.ndim == 3 and not features.strides[0]:
-            features = features[0]
+        if isinstance(features, np.ndarray) and features.ndim == 3 and features.size:
+            features = features if features.strides[0] else features[0]  # as in `Rollouts`
         listed = isinstance(features, list | tuple) and len(features) > 0
         by_step = np.ndim(features[0]) < 2 if listed else np.ndim(features) == 2
         if by_step:

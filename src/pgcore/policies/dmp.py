@@ -120,6 +120,8 @@ class DMP(Policy):
         from scipy.signal import lfilter
 
         rates, dt = check.last_axis("actions", actions, self.dof), self._time_step(dt)
+        if rates.ndim != 2 or not len(rates):
+            raise ValueError(f"actions must have shape (steps, {self.dof}), got {rates.shape}.")
         quiet = self.path(theta, len(rates) + 1, dt=dt)
         # Noise moves y, and the spring answers with a change of z that is linear in that move.
         extra, (tau, _) = rates - np.diff(quiet, axis=0) / dt, self._times()
