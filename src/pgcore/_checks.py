@@ -98,8 +98,8 @@ def named(name: str, value: Any, what: str) -> None:
 
 
 def real_array(name: str, value: ArrayLike) -> Array:
-    """`value` as contiguous float64. It may be the caller's own array, so never write to it."""
-    if type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.c_contiguous:
+    """`value` as contiguous, aligned float64. It may be the caller's own, so never write to it."""
+    if type(value) is np.ndarray and _is_ready(value):
         return value
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise ValueError(f"{name} must not have masked entries.")
@@ -109,9 +109,14 @@ def real_array(name: str, value: ArrayLike) -> Array:
         raise ValueError(f"{name} must be a rectangular array of numbers.") from error
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
-    if 8 * array.size > MAX_BYTES and not (array.dtype is _FLOAT and array.flags.c_contiguous):
-        fits(f"A float64 copy of {name}", 8 * array.size)
-    return np.asarray(array, dtype=np.float64, order="C")
+    if _is_ready(array):
+        return array
+    fits(f"A float64 copy of {name}", 8 * array.size)
+    return np.array(array, dtype=np.float64, order="C")
+
+
+def _is_ready(array: NDArray[Any]) -> bool:
+    return array.dtype == _FLOAT and (flags := array.flags).c_contiguous and flags.aligned
 
 
 def finite_array(name: str, value: ArrayLike) -> Array:
