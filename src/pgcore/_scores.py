@@ -128,10 +128,16 @@ def jobs(lengths: Indices, cost: int, most: int | None = None) -> list[slice]:
     return list(map(slice, edges, edges[1:]))
 
 
+def ranges(starts: Indices | int, lengths: Indices) -> Indices:
+    """Each `range(start, start + length)`, one after another."""
+    shifts = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    return np.asarray(np.arange(len(shifts)) + shifts)
+
+
 def _cut(spans: Indices) -> Indices:
     counts = -(-spans[2] // WIDTH)
     short = spans.repeat(counts, axis=1)
-    skipped = WIDTH * (np.arange(short.shape[1]) - (counts.cumsum() - counts).repeat(counts))
+    skipped = WIDTH * ranges(0, counts)
     short[:2] += skipped
     short[2] = np.minimum(short[2] - skipped, WIDTH)
     return short

@@ -13,7 +13,7 @@ from . import _checks as check
 from ._checks import Array, Indices
 from ._compute import MAX_PIECES, Compute, cut
 from ._kernels import logs
-from ._scores import PIECE, Scores, jobs
+from ._scores import PIECE, Scores, jobs, ranges
 from ._seeds import Keys
 from ._simulation import WIDEST_GROUP, Credit, Sampling, Tracks, simulate
 from ._threads import in_threads
@@ -164,8 +164,6 @@ def _record(
     simulate(task, Sampling(True), theta[None], key, rollouts, compute.threads, tracks)
     steps = [x.reshape(tracks.rewards.size, *x.shape[2:]) for x in tracks[:4]]
     if task.environment.terminates:
-        lengths = tracks.lengths
-        padding_before = np.arange(len(lengths)) * task.horizon - (lengths.cumsum() - lengths)
-        taken = np.arange(lengths.sum()) + padding_before.repeat(lengths)
+        taken = ranges(np.arange(len(rollouts)) * task.horizon, tracks.lengths)
         steps = [x.take(taken, axis=0) for x in steps]
     return Tracks._make([*steps, *tracks[4:]])

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Array, Indices
 from .._kernels.logs import add_optimal_terms
+from .._scores import ranges
 from .._simulation import Credit
 from .._store import Store
 from ..features import Features, Polynomial
@@ -29,7 +30,7 @@ class ValueBaseline:
     def _weights(self, store: Store, credit: Credit) -> Array:
         states = store.observed("ValueBaseline")
         episodes = np.arange(store.n).repeat(store.lengths)
-        steps = np.arange(len(episodes)) - (store.lengths.cumsum() - store.lengths)[episodes]
+        steps = ranges(0, store.lengths)
         rows, weights = store.starts[episodes] + steps, np.zeros(len(store.rewards))
         if credit == Credit.RETURN:
             first, every, ones = states[store.starts], np.arange(store.n), np.ones((store.n, 1))
