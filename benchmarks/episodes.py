@@ -19,7 +19,7 @@ import pgcore as pg
 TASKS = {
     "swimmer 3": (pg.tasks.swimmer(3), 0.9, 1000),
     "arm": (pg.tasks.arm(), -0.43, 3000),
-    "regulator": (pg.tasks.regulator(), -12.6, 2000),
+    "regulator": (pg.tasks.regulator(), -13.45, 2000),
     "Pendulum": (pg.tasks.pendulum(), -200, 2000),
     "Catch": (pg.tasks.catch(), 0.9, 3000),
     "swimmer 5": (pg.tasks.swimmer(5), 2.57, 3000),

@@ -31,17 +31,16 @@ def draw(uint64_t key, bint for_parameters, bint uniform, double[:, ::1] out):
 
 
 def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, Py_ssize_t steps=1,
-        Py_ssize_t rollout=0, bint give_noise=False):
-    """For each row of `inputs`, in episodes of `steps` rows: the action, and the noise if asked.
+        Py_ssize_t rollout=0):
+    """The action for each row of `inputs`, in episodes of `steps` rows: (rows, outputs).
 
-    Both are (rows, outputs), with a discrete action in the first column. The episodes are the
-    rollouts from `rollout` on. Without a key, the policy does not explore. An action that is not
-    finite raises OverflowError.
+    A discrete action is in the first column. The episodes are the rollouts from `rollout` on.
+    Without a key, the policy does not explore. An action that is not finite raises OverflowError.
     """
     cdef const pg_policy* p = <pg_policy*>PyCapsule_GetPointer(table.capsule, "pg_policy")
     cdef Py_ssize_t n = inputs.shape[0] // steps, width = p.noises, v, t, at, slot, i
-    results = np.empty((1 + give_noise, inputs.shape[0], width))
-    cdef double[:, :, ::1] out = results
+    results = np.empty((inputs.shape[0], width))
+    cdef double[:, ::1] out = results
     cdef uint64_t seed_key = key or 0
     cdef Watch watching = Watch(0, 0)
     cdef lanes poison = 0.0
@@ -71,9 +70,7 @@ def act(table, const double[::1] theta, const double[:, ::1] inputs, key=None, P
                             observation[i * LANES + slot] = inputs[at + slot * steps, i]
                     watch(&watching, 100 + p.parameters + width)
                     p.act(p.constants, &agent)
-                    for i in range(out.shape[0]):  # the noise follows the action
-                        from_lanes(agent.action + i * width * LANES, width, agent.count,
-                                   &out[i, at, 0], steps * width)
+                    from_lanes(agent.action, width, agent.count, &out[at, 0], steps * width)
                     for i in range(width):
                         poison = poison + 0.0 * (<lanes*>agent.action)[i]
     finally:

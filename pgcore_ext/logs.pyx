@@ -177,28 +177,30 @@ def sums_to_go(const double[::1] x, const int64_t[::1] starts, const int64_t[::1
 
 
 def add_optimal_terms(const double[:, :, ::1] scores, const double[:, ::1] returns,
-                      double[:, ::1] terms_out):
+                      const double[:, ::1] fallbacks, double[:, ::1] terms_out):
     """Add Σ_t ψ (G − b) to (d, episodes), where b is the others' Σ ψ² G / Σ ψ² at that step.
 
-    `scores` is (d, steps, n) and `returns` (steps, n).
+    `scores` is (d, steps, n). `returns` is (steps, n), from any origin, and so is `fallbacks`,
+    which stands for G − b where the others have no score.
     """
     cdef Py_ssize_t n = scores.shape[2], k, t, i
     cdef double* squares = allocate(n)
     cdef const double* score
     cdef const double* to_go
+    cdef const double* fallback
     cdef double* out
-    cdef double total, weighted, others, baseline
+    cdef double total, weighted, others, known, baseline
     with nogil:
         for k in range(scores.shape[0]):
             for t in range(scores.shape[1]):
-                score, to_go, out = &scores[k, t, 0], &returns[t, 0], &terms_out[k, 0]
+                score, out = &scores[k, t, 0], &terms_out[k, 0]
+                to_go, fallback = &returns[t, 0], &fallbacks[t, 0]
                 for i in range(n):
                     squares[i] = score[i] * score[i]
                 total, weighted = dot(score, score, n), dot(squares, to_go, n)
                 for i in range(n):
-                    # Where the others have no score to speak of, this is only rounding error.
                     others = total - squares[i]
-                    others = others if others > 1e-12 * total else INFINITY
-                    baseline = (weighted - squares[i] * to_go[i]) / others
-                    out[i] += score[i] * (to_go[i] - baseline)
+                    known = others > 1e-12 * total  # any less is only rounding error
+                    baseline = (weighted - squares[i] * to_go[i]) / (others if known else INFINITY)
+                    out[i] += score[i] * (known * (to_go[i] - baseline) + (1 - known) * fallback[i])
     release(squares)

@@ -54,6 +54,7 @@ cdef class Simulation:
     cdef const double[:, ::1] thetas
     cdef const uint64_t[::1] keys
     cdef double spread
+    cdef const double[::1] low, high
     cdef double[:, :, ::1] out, rewards, states, actions, noise
     cdef double[:, ::1] final_states
     cdef int64_t[::1] lengths
@@ -109,6 +110,10 @@ cdef class Simulation:
     cdef void describe(self, Block* b, bint shared) noexcept nogil:
         b.environment, b.policy, b.horizon = self.environment, self.policy, self.horizon
         b.shared, b.scored = shared, self.credit != NO_SCORE
+
+    def bound(self, low, high):
+        """Keep perturbed parameters within these, which must be given if any are perturbed."""
+        self.low, self.high = low, high
 
     def record(self, tracks):
         """Also keep the trajectories in these `Tracks`."""
@@ -192,19 +197,26 @@ cdef class Simulation:
         return start
 
     cdef void spread_parameters(self, Block* b, Py_ssize_t start) noexcept nogil:
-        """Give each rollout its own θ, perturbing the first few entries."""
+        """Give each rollout its own θ, perturbing the first few, and report the change made."""
         cdef Part part = Part(0, 0, 0, 0)
         cdef Py_ssize_t i, j
         cdef double* theta
+        cdef double* change
+        cdef double centre, low, high
         draw_normal(&b.parameter_noise.random, b.theta, self.perturbed)
         while self.next_part(b, start, &part):
             for i in range(self.policy.parameters):
                 theta = b.theta + i * b.stride + part.slot
-                for j in range(part.size if i < self.perturbed else 0):
-                    theta[j] *= self.spread
-                    self.out[part.batch, i, part.rollout + j] = theta[j]
+                centre = self.thetas[part.batch, i]
+                if i >= self.perturbed:
+                    for j in range(part.size):
+                        theta[j] = centre
+                    continue
+                low, high = self.low[i], self.high[i]
+                change = &self.out[part.batch, i, part.rollout]
                 for j in range(part.size):
-                    theta[j] += self.thetas[part.batch, i]
+                    theta[j] = max(low, min(high, centre + self.spread * theta[j]))
+                    change[j] = theta[j] - centre
 
     cdef Outcome simulate(self, Block* b, Py_ssize_t start) except? CANCELLED nogil:
         cdef const pg_environment* environment = self.environment

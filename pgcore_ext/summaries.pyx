@@ -1,15 +1,17 @@
 """Reduce per-episode columns to moments or a QR factor, and solve with SciPy's LAPACK.
 
-`columns` is always (d + 1, n): d numbers for each of n episodes, then their returns.
+`columns` is always (d + 1, n): d numbers for each of n episodes, then their returns. LAPACK's sizes
+are of type `int`, so callers keep it below 2³¹ entries, and every product here is a Py_ssize_t.
 """
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport dgemm, dgemv
-from scipy.linalg.cython_lapack cimport dgeqrt, dtrtri
+from scipy.linalg.cython_lapack cimport dgemqrt, dgeqrt, dtrtri
 
 from lanes cimport dot, take_moments
 
@@ -22,6 +24,7 @@ cdef enum:
     QR_ENTRIES = 32_000
     QR_PANEL = 8
     TILE = 128
+    QR_BAND = 256  # columns of a large QR between two looks for Ctrl-C
 
 
 def all_finite(array):
@@ -36,6 +39,15 @@ def all_finite(array):
         carried |= (bits[i] & 0x7FF0000000000000ULL) + 0x0010000000000000ULL
     PyBuffer_Release(&view)
     return not carried >> 63
+
+
+def within(const double[::1] x, const double[::1] low, const double[::1] high):
+    """Whether low ≤ x ≤ high. Every update asks, and NumPy takes five times as long."""
+    cdef Py_ssize_t i
+    for i in range(x.shape[0]):
+        if not low[i] <= x[i] <= high[i]:
+            return False
+    return True
 
 
 def moments(double[:, ::1] columns):
@@ -70,26 +82,42 @@ def pool(const double[:, ::1] groups, Py_ssize_t count, Py_ssize_t group):
 
 def triangulate(const double[:, ::1] columns):
     """The transpose of R in columnsᵀ = QR, shape (d + 1, k) with k = min(n, d + 1)."""
-    cdef int width = columns.shape[0], n = columns.shape[1], panel, info, i
-    cdef int height = min(n, QR_ENTRIES // width) if 3 * width * width <= QR_ENTRIES else n
-    cdef int k = 0, done = 0, fresh, used
-    cdef vector[double] a = vector[double](<size_t>height * width)
-    cdef vector[double] t = vector[double](4 * QR_PANEL * width), work = t
+    cdef Py_ssize_t width = columns.shape[0], n = columns.shape[1], k = 0, done = 0, fresh, i
+    cdef Py_ssize_t height = min(n, QR_ENTRIES // width) if 3 * width * width <= QR_ENTRIES else n
+    cdef vector[double] a = vector[double](height * width)
     factor = np.zeros((width, min(n, width)))
     cdef double[:, ::1] out = factor
-    with nogil:
-        while done < n:  # stack fresh episodes under the R of the earlier ones
-            fresh = min(height - k, n - done)
-            for i in range(width):
-                memcpy(&a[<size_t>i * height], &out[i, 0], k * sizeof(double))
-                memcpy(&a[<size_t>i * height + k], &columns[i, done], fresh * sizeof(double))
-            used, done = k + fresh, done + fresh
-            k = min(used, width)
-            panel = min(k, QR_PANEL if width < 128 else 4 * QR_PANEL)
-            dgeqrt(&used, &width, &panel, a.data(), &height, t.data(), &panel, work.data(), &info)
-            for i in range(width):
-                memcpy(&out[i, 0], &a[<size_t>i * height], min(i + 1, k) * sizeof(double))
+    while done < n:  # stack fresh episodes under the R of the earlier ones
+        fresh = min(height - k, n - done)
+        for i in range(width):
+            memcpy(&a[i * height], &out[i, 0], k * sizeof(double))
+            memcpy(&a[i * height + k], &columns[i, done], fresh * sizeof(double))
+        factorise(a.data(), k + fresh, width, height)
+        k, done = min(k + fresh, width), done + fresh
+        for i in range(width):
+            memcpy(&out[i, 0], &a[i * height], min(i + 1, k) * sizeof(double))
     return factor
+
+
+cdef int factorise(double* a, int height, int width, int pitch) except -1:
+    """Householder's QR in place, a band of columns at a time."""
+    cdef int widest_panel = min(height, QR_PANEL if width < 128 else 4 * QR_PANEL)
+    cdef vector[double] t = vector[double](<Py_ssize_t>widest_panel * min(width, QR_BAND))
+    cdef vector[double] work = vector[double](<Py_ssize_t>widest_panel * width)
+    cdef int band, panel, reflectors, info
+    while height > 0 and width > 0:
+        band = min(width, QR_BAND)
+        reflectors, width = min(height, band), width - band
+        panel = min(reflectors, widest_panel)
+        with nogil:
+            dgeqrt(&height, &band, &panel, a, &pitch, t.data(), &panel, work.data(), &info)
+            if width:
+                dgemqrt(b"L", b"T", &height, &width, &reflectors, &panel, a, &pitch, t.data(),
+                        &panel, a + <Py_ssize_t>band * pitch, &pitch, work.data(), &info)
+                a += <Py_ssize_t>band * pitch + band
+        height -= band
+        PyErr_CheckSignals()
+    return 0
 
 
 def invert(const double[:, ::1] factor, double tolerance):
@@ -116,9 +144,10 @@ def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
               const double[::1] weights, bint intercept):
     """Σ_i (change of the weights when episode i is left out)², shape (d,)."""
     cdef int d = centred.shape[0] - 1, n = centred.shape[1], k = inverse.shape[0], one = 1
-    cdef int size, tile, i, j
+    cdef int size
+    cdef Py_ssize_t most = min(TILE, n), tile, i, j
     cdef double unit = 1, zero = 0
-    cdef vector[double] q = vector[double](TILE * k), pull = vector[double](TILE * d)
+    cdef vector[double] q = vector[double](most * k), pull = vector[double](most * d)
     cdef double fit[TILE]
     cdef double slack[TILE]  # 1 − leverage
     cdef double* x
@@ -127,7 +156,8 @@ def jackknife(const double[:, ::1] centred, const double[:, ::1] inverse,
     cdef double[::1] out = variance
 
     for tile in range((n + TILE - 1) // TILE):
-        size, x = min(TILE, n - tile * TILE), <double*>&centred[0, tile * TILE]
+        PyErr_CheckSignals()
+        size, x = min(most, n - tile * TILE), <double*>&centred[0, tile * TILE]
         dgemm(b"N", b"N", &size, &k, &d, &unit, x, &n, p, &d, &zero, q.data(), &size)
         dgemm(b"N", b"T", &size, &d, &k, &unit, q.data(), &size, p, &d, &zero, pull.data(), &size)
         dgemv(b"N", &size, &d, &unit, x, &n, <double*>&weights[0], &one, &zero, fit, &one)

@@ -67,8 +67,7 @@ def controlling(method_of):
 def told(method):
     def call(**arguments):
         learner = pg.Learner(TASK, *method, rng=0)
-        for request in learner.ask():
-            learner.tell(request, **arguments)
+        learner.tell(learner.ask()[0], **arguments)
         return learner.update().gradient
 
     return call
@@ -132,7 +131,7 @@ CALLS = [
     ("Swimmer.outline", pg.Swimmer().outline, dict(states=numbers(2, 12))),
     ("Arm.tip", pg.Arm().tip, dict(states=numbers(2, 6))),
     ("LinearGaussian", acting(pg.LinearGaussian), NETWORK | dict(sigma=1.0, learn_sigma=True)),
-    ("LinearSoftmax", acting(pg.LinearSoftmax), NETWORK),
+    ("LinearSoftmax", acting(pg.LinearSoftmax), NETWORK | dict(first_action=-1)),
     ("MLPGaussian", acting(pg.MLPGaussian), NETWORK | dict(hidden=(2, 3), sigma=np.ones(2))),
     ("MLPSoftmax", acting(pg.MLPSoftmax), NETWORK | dict(hidden=2)),
     ("RhythmicDMP", moving(pg.RhythmicDMP), SPRING | dict(period=1.0, slowdown=2.0)),
@@ -153,7 +152,7 @@ CALLS = [
     ("Scaled", on_states(features.Scaled), BOX | dict(states=THETA)),
     ("Polynomial", on_states(features.Polynomial), dict(states=numbers(3, 2), degree=2)),
     ("Fourier", on_states(features.Fourier), BOX | dict(states=THETA, order=1)),
-    ("OneHot", on_states(features.OneHot), dict(states=np.ones((3, 2)), sizes=(2, 3))),
+    ("OneHot", on_states(features.OneHot), dict(states=np.ones((3, 2)), sizes=(2, 3), start=0)),
     ("RadialBasis", on_states(features.RadialBasis),
      dict(states=THETA, centres=numbers(3, 2), width=np.ones(2))),
     ("size", features.Polynomial(2).size, dict(inputs=3)),
@@ -162,7 +161,7 @@ CALLS = [
           bounds=np.array([-1.0, 1]), evaluations=2)),
     ("from_function", lambda **x: pg.learn(pg.Task.from_function(**x), episodes=8, rng=0).theta,
      dict(function=hill, n_parameters=2, bounds=(-1, 2), sigma=0.5)),
-    ("evaluate", TASK.evaluate, dict(theta=numbers(3, 2), rng=0, workers=1)),
+    ("evaluate", TASK.evaluate, dict(theta=numbers(3, 2), explore=True, rng=0, workers=1)),
     ("rollout", lambda **x: TASK.rollout(**x).features,
      dict(theta=THETA, rollouts=2, explore=True, rng=0, workers=1)),
     ("clip", SWIMMER.clip, dict(theta=numbers(12))),
@@ -204,7 +203,7 @@ CALLS = [
      dict(rewards=numbers(3), states=numbers(3, 2), actions=numbers(3, 1), final_state=THETA,
           terminated=False)),
     ("tell, untuned", told(()), dict(rewards=numbers(3), states=numbers(3, 2))),
-    ("compare", lambda **x: [*pg.compare(**x).returns.values()],
+    ("compare", lambda **x: [*pg.compare(**x).theta.values()],
      RUN | dict(task=TASK, methods={"a": METHOD}, trials=2)),
     ("sweep", lambda **x: len(pg.sweep(**x)),
      dict(name="a", estimator=METHOD[0], step=pg.Adam, rates=np.array([1.0, 2]))),
@@ -212,6 +211,7 @@ CALLS = [
     ("diagnose", lambda **x: [*pg.diagnose(**x).angle.values()],
      dict(task=TASK, theta=THETA, estimators={"a": METHOD[0]}, rollouts=[2, 3], repeats=2,
           reference=np.ones(2), rng=0, workers=1)),
+    ("Study.band", STUDY.band, dict(name="a", confidence=0.5)),
     ("Study.plot", drawn(STUDY.plot), dict(ax=None, confidence=0.5)),
     ("animate_gait", drawn(lambda **x: pg.animate_gait(**x).to_jshtml()),
      dict(task=SWIMMER, theta=numbers(12))),
@@ -230,6 +230,8 @@ CALLS = [
      dict(env="FrozenLake-v1", discount=0.5)),
     ("four_by_three", lambda **x: tabular.four_by_three(**x).rewards,
      dict(step_reward=-1, slip=0.1, discount=0.5)),
+    ("MDP.replace", lambda **x: tabular.value_iteration(WORLD.replace(**x)).values,
+     dict(start=np.eye(11)[0], discount=0.5, rewards=numbers(11, 4))),
     ("q_values", WORLD.q_values, dict(values=numbers(11))),
     ("MDP.task", lambda **x: WORLD.task(**x).evaluate(np.zeros(44)), dict(horizon=3)),
     ("value_iteration", lambda **x: tabular.value_iteration(**x).values,

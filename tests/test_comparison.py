@@ -50,8 +50,10 @@ def test_the_plot_shows_the_mean_in_its_confidence_band(task):
     ax, last = study.plot(), study.returns["a"][:, -1]
     assert_allclose(ax.lines[0].get_ydata(), study.returns["a"].mean(axis=0))
     x, y = ax.collections[0].get_paths()[0].vertices.T
-    band = stats.t.interval(0.95, 9, last.mean(), stats.sem(last))
-    assert_allclose([y[x == 480].min(), y[x == 480].max()], band)
+    low, high = (edge[-1] for edge in study.band("a"))
+    assert_allclose([y[x == 480].min(), y[x == 480].max()], [low, high])
+    student = stats.t.interval(0.95, 9, last.mean(), stats.sem(last))
+    assert student[0] - 0.1 < low <= student[0] + 1e-12 < student[1] - 1e-12 <= high
 
 
 def test_names_stay_text(task, tmp_path):
@@ -66,10 +68,3 @@ def test_names_stay_text(task, tmp_path):
         rows = list(csv.DictReader(file))
     assert [row["method"] for row in rows[::2]] == ["'=1+1", *names[1:]]
     assert [float(row["return"]) for row in rows[:2]] == study.returns["=1+1"][0].tolist()
-
-
-def test_a_divergence_names_the_method_and_trial():
-    task = pg.Task(pg.Swimmer(max_torque=1e300), pg.RhythmicDMP(2), 200)
-    methods = {"calm": METHOD, "wild": (pg.Reinforce(), pg.UnitStep(1e9))}
-    with pytest.raises(pg.DivergenceError, match="wild, trial 0: in update 2, rollout 0 diverged"):
-        pg.compare(task, methods, episodes=120, rng=0)

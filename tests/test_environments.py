@@ -107,8 +107,8 @@ def test_bandits():
 
 
 def test_evaluate_averages_the_same_noise_free_episodes_every_time():
-    task, theta = pg.tasks.regulator(noise=0.1), [-0.5, -1]
-    assert task.evaluate(theta) == task.evaluate([[0, 0], theta])[1]
+    task, theta = pg.Task(pg.Pendulum(), pg.LinearGaussian(3, 1), 50), [0, -0.5, -1]
+    assert task.evaluate(theta) == task.evaluate([[0, 0, 0], theta])[1]
     quiet = task.rollout(theta, task.evaluations, explore=False, rng=3)
     assert task.evaluate(theta, rng=3) == pytest.approx(quiet.returns.mean())
     assert task.evaluate(theta, rng=3) != task.evaluate(theta)

@@ -68,8 +68,8 @@ def perturbations(estimator, task, theta):
     return simulate(task, sampling, theta[None], one_key(4), rollouts, 1).results[0, :-1].T
 
 
-def test_perturbations_are_white_unclipped_and_apart_from_the_action_noise(theta):
-    task = pg.tasks.swimmer(horizon=1)
+def test_perturbations_are_white_and_apart_from_the_action_noise(theta):
+    task = pg.Task(pg.Swimmer(), pg.RhythmicDMP(2), 1)
     x = perturbations(pg.FiniteDifferences(20000, sigma=3), task, theta) / 3
     both = np.column_stack([x, task.rollout(theta, 20000, rng=4).noise[:, 0] / 0.5])
     assert_allclose(both.T @ both / 20000, np.eye(14), atol=0.04)
@@ -164,8 +164,8 @@ def test_merging_equals_summarising_at_once(summary, d, first, second):
 
 
 @pytest.mark.parametrize("rollouts", [1, 5, 100])
-def test_pgpe_formula(task, theta, rollouts):
-    estimator = pg.PGPE(rollouts, sigma=0.3)
+def test_pgpe_formula(theta, rollouts):
+    task, estimator = pg.Task(pg.Swimmer(), pg.RhythmicDMP(2), 200), pg.PGPE(rollouts, sigma=0.3)
     x = perturbations(estimator, task, theta)
     terms = x * formulas.leave_one_out(task.evaluate(theta + x), rollouts)[:, None] / 0.09
     assert_close(estimator.estimate(task, theta, rng=4).gradient, terms.mean(axis=0))

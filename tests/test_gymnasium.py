@@ -20,8 +20,19 @@ def cart_pole():
     return gymnasium.make("CartPole-v1", max_episode_steps=30)
 
 
+class Brief(gymnasium.Wrapper):
+    """It cuts an episode short by a rule of its own, at no fixed time."""
+
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1"))
+
+    def step(self, action):
+        state, reward, terminated, _, info = self.env.step(action)
+        return state, reward, terminated, abs(state[1]) > 1, info
+
+
 def test_episodes_are_gymnasiums_own():
-    batch = pg.Task(cart_pole(), POLICY, 50).rollout(THETA, 20, rng=0)
+    batch = pg.Task(cart_pole(), POLICY, 30).rollout(THETA, 20, rng=0)
     theirs = cart_pole()
     assert 0 < batch.terminated.mean() < 1
     for i, length in enumerate(batch.lengths):
@@ -36,8 +47,8 @@ def test_episodes_are_gymnasiums_own():
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_every_autoreset_mode_gives_the_single_environments_episodes(mode):
-    single = pg.Task(cart_pole(), POLICY, 50).rollout(THETA, 45, rng=0)
-    vector = SyncVectorEnv([cart_pole] * 20, autoreset_mode=mode)
+    single = pg.Task(Brief(), POLICY, 50).rollout(THETA, 45, rng=0)
+    vector = SyncVectorEnv([Brief] * 20, autoreset_mode=mode)
     SyncVectorEnv([cart_pole])  # on Gymnasium 1.1 this overwrites the other's metadata
     listed = gymnasium.wrappers.vector.DictInfoToList(vector)
     batch = pg.Task(listed, POLICY, 50).rollout(THETA, 45, rng=0)
@@ -105,8 +116,8 @@ def test_spaces_of_any_shape_and_start():
     batch = pg.Task(env, pg.LinearSoftmax(1, 3, features=pg.features.OneHot(5)), 30).rollout(
         np.zeros(15)
     )
-    assert_array_equal(batch.actions[0] - 1, env.actions)
-    assert np.all(batch.states == env.seen - 10)
+    assert_array_equal(batch.actions[0], env.actions)
+    assert np.all(batch.states == env.seen)
 
     env = Odd(spaces.Box(0, 255, (2, 3), np.uint8), spaces.Box(-0.1, 0.3, (2, 2), np.float32))
     batch = pg.Task(env, pg.LinearGaussian(6, 4), 30).rollout(np.zeros(24))

@@ -135,7 +135,7 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("released", [False, True])
 def test_a_saved_learner_keeps_its_told_episodes(saved, released):
-    path = Path(__file__).with_name("format-1.npz") if released else saved
+    path = Path(__file__).with_name("saved") / "format-1-told.npz" if released else saved
     learners = half_told(), pg.Learner.load(path, ROBOT, *METHOD)
     for learner in learners:
         tell(learner, learner.ask()[0])
@@ -164,16 +164,14 @@ def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
 
 def test_wrong_files_are_named_for_what_they_are(saved):
     whole, arrays = saved.read_bytes(), dict(np.load(saved))
-    with pytest.raises(
-        ValueError, match="holds a run of LinearGaussian, 2 parameters, horizon 5, Reinforce, Adam"
-    ):
+    with pytest.raises(ValueError, match="method was Reinforce, Adam, not Reinforce, UnitStep"):
         pg.Learner.load(saved, ROBOT, pg.Reinforce(), pg.UnitStep(1))
     for message, write in [
         ("truncated", lambda: saved.write_bytes(whole[:-40])),
         ("truncated", lambda: saved.write_bytes(b"")),
         ("not a file that pgcore saved", lambda: saved.write_bytes(pickle.dumps([1]))),
         ("not a file that pgcore saved", lambda: np.savez(saved, theta=[1])),
-        ("newer pgcore", lambda: np.savez(saved, **arrays | {"pgcore_format": 2})),
+        ("newer pgcore", lambda: np.savez(saved, **arrays | {"pgcore_format": 3})),
         ("damaged: 'theta'", lambda: np.savez(saved, **arrays | {"theta": [1.0]})),
         ("damaged", lambda: np.savez(saved, **arrays | {"theta": np.array([{}, {}])})),
     ]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -31,6 +32,10 @@ FORMS = [
     lambda x: x[::-1].copy()[::-1],
     lambda x: np.broadcast_to(x, x.shape),
     lambda x: np.frombuffer(b"." + x.tobytes(), offset=1).reshape(x.shape),  # not aligned
+    lambda x: x.astype(object),
+    lambda x: np.ma.masked_array(x),
+    lambda x: pd.Series(x.tolist(), range(len(x), 0, -1)).convert_dtypes(),
+    lambda x: pd.DataFrame(x).convert_dtypes() if x.ndim == 2 else x,
 ]
 
 
@@ -84,7 +89,8 @@ def test_any_form_of_an_array_gives_the_same_result_and_is_left_alone(call, argu
     for form in FORMS if clean else []:
         converted = {name: form(x.copy()) for name, x in clean.items()}
         assert_equal(call(**arguments | converted), expected)
-        assert_equal({name: np.asarray(x) for name, x in converted.items()}, clean)
+        assert_equal({name: np.array(np.array(x).tolist()) for name, x in converted.items()}, clean)
+    assert_equal(call(**arguments | {name: iter(x) for name, x in clean.items()}), expected)
 
 
 def test_no_public_name_is_left_out():

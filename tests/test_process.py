@@ -78,6 +78,7 @@ LONG_CALLS = [
     "pg.compare(task, dict.fromkeys('abc', (pg.Reinforce(), pg.Adam(1))), episodes=10**7)",
     "pg.diagnose(task, [1] * 12, {'a': pg.Reinforce()}, rollouts=10**7, reference=[1] * 12)",
     "wide.act(np.ones(wide.n_parameters), np.ones((2 * 10**7, 1)))",
+    "pg.FiniteDifferences().from_perturbations(np.eye(9000, 8000), np.arange(9000))",
     "pg.NaturalGradient(solver='direct').from_episodes(logged)",
     "pg.tabular.direct_utility(endless, [0], episodes=10**9)",
     "pg.tabular.learn(endless, pg.tabular.MonteCarloControl(), episodes=10**9)",
@@ -87,7 +88,8 @@ LONG_CALLS = [
 def test_ctrl_c_stops_each_long_call(python):
     """Each call would outlast the fixture's time limit."""
     script = f"""
-import os, signal, threading, numpy as np, pgcore as pg
+import os, signal, threading, warnings, numpy as np, pgcore as pg
+warnings.filterwarnings("error", "Interrupted")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 task, wide = pg.tasks.swimmer(), pg.MLPGaussian(1, 1, (900, 900))
 endless, ones = pg.tabular.MDP([[[1]]], [1], discount=0.99), np.ones((30, 10**5, 1))
@@ -97,7 +99,7 @@ for call in {LONG_CALLS}:
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         eval("lambda: " + call)()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, UserWarning):  # the warning comes with what was learned
         print(task.evaluate([0] * 12))
 """
     # Freed memory is overwritten, so a thread that still reads a dropped task would crash.

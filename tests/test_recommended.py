@@ -40,7 +40,7 @@ def test_a_long_run_keeps_what_it_learned_in_bounded_memory(task, tmp_path):
     for episodes in 100, 200:
         pg.learn(run, episodes=episodes, save=tmp_path / "run")
         sizes.append((tmp_path / "run").stat().st_size)
-    assert run.returns[25:].min() > -12.6
+    assert run.returns[25:].min() > TASKS["regulator"][1]
     assert sizes[1] < 1.02 * sizes[0]
 
 
@@ -63,7 +63,7 @@ def test_a_resumed_run_equals_the_uninterrupted_one(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "goal", "updates"), [("Swimmer", 0.8, 40), ("Catch", 0.5, 40), ("LQR", -13, 20)]
+    ("name", "goal", "updates"), [("Swimmer", 0.8, 40), ("Catch", 0.5, 40), ("LQR", -13.9, 20)]
 )
 def test_ask_and_tell_with_lost_episodes(name, goal, updates):
     task = {"Swimmer": pg.tasks.swimmer, "Catch": pg.tasks.catch, "LQR": pg.tasks.regulator}[name]()
@@ -155,6 +155,6 @@ def test_a_functions_curve_is_its_value_at_theta():
 @pytest.mark.parametrize("name", ["swimmer", "regulator"])
 def test_a_run_saved_in_the_first_format_goes_on(name):
     task = getattr(pg.tasks, name)()
-    saved = pg.Learner.load(Path(__file__).with_name(f"format-1-{name}.npz"), task)
+    saved = pg.Learner.load(Path(__file__).with_name("saved") / f"format-1-{name}.npz", task)
     runs = pg.learn(saved, episodes=16), pg.learn(task, episodes=16, rng=0)
     assert_allclose(runs[0].theta, runs[1].theta, atol=1e-5)

@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import CFUNCTYPE, c_double, c_int, c_ssize_t, c_uint64, c_void_p
-from dataclasses import replace
 
 import formulas
 import gymnasium
@@ -69,11 +68,8 @@ def test_from_scores_and_from_noise(task, theta):
 
 def test_from_states_and_actions(case):
     task, theta, batch = case
-    policy = task.policy
-    if hasattr(policy, "dt"):
-        policy = replace(policy, dt=0.01)
     episodes = pg.Episodes.from_policy(
-        policy, theta, states=batch.observations, actions=batch.actions, rewards=batch.rewards,
+        task.policy, theta, states=batch.observations, actions=batch.actions, rewards=batch.rewards,
         lengths=batch.lengths, discount=task.discount, terminated=batch.terminated,
         final_states=batch.final_states[:, : task.environment.observed],
     )  # fmt: skip

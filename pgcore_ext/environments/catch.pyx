@@ -10,16 +10,21 @@ cdef enum:
 
 cdef struct Constants:
     Py_ssize_t height, width
+    Py_ssize_t column  # the ball's, or −1 to draw it
 
 
 cdef api int reset(void* constants, pg_world* world) noexcept nogil:
     cdef Constants c = (<Constants*>constants)[0]
     cdef Py_ssize_t v
     cdef rows x
-    world.random.uniform(world.random, world.state + BALL * world.stride, 1)
+    if c.column < 0:
+        world.random.uniform(world.random, world.state + BALL * world.stride, 1)
     for v in range(vectors(world.count)):
         x = rows(world.state, world.stride, v)
-        x[BALL] = minimum(nearest(<double>c.width * x[BALL] - 0.5), c.width - 1.0)
+        if c.column < 0:
+            x[BALL] = minimum(nearest(<double>c.width * x[BALL] - 0.5), c.width - 1.0)
+        else:
+            x[BALL] = <double>c.column
         x[PADDLE] = <double>(c.width // 2)
     return 0
 

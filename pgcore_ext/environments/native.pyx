@@ -13,7 +13,9 @@ cdef struct Constants:
     double own[1]  # the user's
 
 cdef enum:
-    ENDED_UNDECLARED = 1000  # as in native.py
+    # Both as in native.py.
+    ENDED_UNDECLARED = 1000
+    GUARD = 4  # NaNs after a rollout's random numbers, so that reading too many shows
 
 
 cdef api int reset(void* constants, pg_world* world) noexcept nogil:
@@ -25,8 +27,10 @@ cdef api int reset(void* constants, pg_world* world) noexcept nogil:
     if not c.reset:
         return 0
     if c.block:
+        poison(state, GUARD * world.stride)
         return (<pg_reset_block*>c.reset)(c.own, world.count, world.stride, world.state,
                                           world.scratch)
+    poison(random + randoms, GUARD)
     for slot in range(world.count):
         copy(world.state + slot, world.stride, state, 1, c.states)
         copy(world.scratch + slot, world.stride, random, 1, randoms)
@@ -41,10 +45,13 @@ cdef api int reset(void* constants, pg_world* world) noexcept nogil:
 cdef api int step(void* constants, pg_world* world) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
     cdef Py_ssize_t randoms = draw(world, c.step_uniforms, c.step_normals), slot
-    cdef Py_ssize_t stride = world.stride, width = c.states + c.actions + randoms
+    cdef Py_ssize_t stride = world.stride, inputs = c.states + c.actions
+    cdef Py_ssize_t width = inputs + randoms + GUARD
     cdef double* first = world.scratch + randoms * stride
     cdef double* state
     cdef int status
+    if world.step == 0:  # nothing overwrites the guards afterwards
+        poison(first, width * stride)
     if c.block:
         status = (<pg_step_block*>c.step)(c.own, world.step, world.count, stride, world.state,
                                           world.action, world.scratch, world.reward, world.ended)
@@ -56,19 +63,25 @@ cdef api int step(void* constants, pg_world* world) noexcept nogil:
     # All rollouts become plain vectors first, so that the calls can overlap in the processor.
     transpose(world.state, stride, 1, first, 1, width, c.states, world.count)
     transpose(world.action, stride, 1, first + c.states, 1, width, c.actions, world.count)
-    transpose(world.scratch, stride, 1, first + width - randoms, 1, width, randoms, world.count)
+    transpose(world.scratch, stride, 1, first + inputs, 1, width, randoms, world.count)
     for slot in range(world.count):
         if world.ended[slot]:
             continue
-        state, world.reward[slot] = first + slot * width, NAN  # shows if `step` left early
+        state, world.reward[slot] = first + slot * width, NAN  # shows if `step` sets none
         status = (<pg_step_one*>c.step)(c.own, world.step, state, state + c.states,
-                                        state + width - randoms, world.reward + slot)
+                                        state + inputs, world.reward + slot)
         if status < 0 or status > 2 * c.terminates:
             world.ended[slot] = -1
             return ENDED_UNDECLARED if 0 < status <= 2 else status
         world.ended[slot] = status
     transpose(first, 1, width, world.state, stride, 1, c.states, world.count)
     return 0
+
+
+cdef void poison(double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = NAN
 
 
 cdef inline Py_ssize_t draw(pg_world* world, Py_ssize_t uniforms,

@@ -49,11 +49,12 @@ cdef inline void transform(Py_ssize_t kind, const double* numbers, rows x, Py_ss
             for i in range(inputs):
                 total = multiply_add(numbers[k * (inputs + 1) + i], x[i], total)
             sin_cos(total, &part, &out[k])
-    else:  # how many values each input takes; any other value gives NaN
+    else:  # how many values each input takes, then its first; any other value gives NaN
         total = 0.0
         for i in range(inputs):
             part = nearest(x[i])
             part = where(less((part - x[i]) * (part - x[i]), 1e-12), part, NAN)
+            part = part - numbers[inputs + i]
             part = where(less(-0.5, part), where(less(part, numbers[i]), part, NAN), NAN)
             total = total * numbers[i] + part
         for k in range(size):

@@ -22,6 +22,7 @@ cdef struct Layer:
 cdef struct Constants:
     Py_ssize_t inputs, feature_kind, features, outputs, layers, bias, softmax, learned_sigma
     Py_ssize_t activations
+    double first_action
     Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
 
 
@@ -69,7 +70,7 @@ cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
         noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
         forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers)
         if c.softmax:
-            action[0] = choose(output, c.outputs, agent.random == NULL, noise)
+            action[0] = c.first_action + choose(output, c.outputs, agent.random == NULL, noise)
             continue
         for j in range(c.outputs):
             sigma = sigma_of(spread_of(c), theta, j)

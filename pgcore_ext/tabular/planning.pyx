@@ -1,8 +1,10 @@
 """Bellman backups on a sparse model. Values have a last entry, always zero, for the end."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t
+
+from interrupts cimport Watch, watch
 
 import numpy as np
 
@@ -87,6 +89,40 @@ cdef class Backups:
                 if choosing:
                     policy_out[state] = choice
         return least, most
+
+    def expected_return(self, const double[:, ::1] policy, start, Py_ssize_t horizon):
+        """Over `horizon` steps, for a policy (S, A) and a distribution of the start (S,).
+
+        Each state's discounted chance is carried forward, until what is left is lost in rounding.
+        """
+        cdef double[:, ::1] chances = np.zeros((2, self.states + 1))
+        chances.base[0, :self.states] = start
+        cdef double* now = &chances[0, 0]
+        cdef double* later = &chances[1, 0]
+        cdef double total = 0, size = 0, largest = 0, left, flow
+        cdef Py_ssize_t t, state, action, row, i
+        cdef Watch watching = Watch(0, 0)
+        with nogil:
+            for row in range(self.rewards.shape[0]):
+                largest = max(largest, fabs(self.rewards[row]))
+            for t in range(horizon):
+                left = 0
+                for state in range(self.states):
+                    for action in range(self.actions if now[state] > 1e-300 else 0):
+                        flow, row = now[state] * policy[state, action], state * self.actions + action
+                        if flow:
+                            total += flow * self.rewards[row]
+                            size += flow * fabs(self.rewards[row])
+                            left += flow
+                            flow *= self.scale
+                            for i in range(self.rows[row], self.rows[row + 1]):
+                                later[self.successors[i]] += flow * self.probabilities[i]
+                    now[state] = 0
+                if left * largest * (horizon - t) <= 1e-17 * size:
+                    break
+                now, later = later, now
+                watch(&watching, self.successors.shape[0])
+        return total
 
     cdef inline double q(self, Py_ssize_t row, const double* values) noexcept nogil:
         cdef const double* p = &self.probabilities[0]

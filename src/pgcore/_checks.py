@@ -2,15 +2,16 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from contextlib import contextmanager
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._kernels.summaries import all_finite as all_finite
+from ._kernels.summaries import within as within
 
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -31,6 +32,7 @@ MAX_COPIES = 10**6
 MAX_TRIALS = 10**5
 MAX_WORKERS = 1024
 MAX_BYTES = 8 * 2**30
+LARGEST_LABEL = 2**50  # of a discrete state or action, so that a float64 rounds to it
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
@@ -47,7 +49,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 def integers(name: str, values: Any, low: int, high: int) -> list[int]:
     """Of a sequence, or of one alone."""
-    listed = isinstance(values, list | tuple | range) or np.ndim(values) > 0
+    listed = isinstance(values, list | tuple | range | Iterator) or np.ndim(values) > 0
     return [integer(name, value, low, high) for value in (values if listed else [values])]
 
 
@@ -97,6 +99,15 @@ def named(name: str, value: Any, what: str) -> None:
         instance(f"a name in {name}", key, str, "a string")
 
 
+def not_overridden(part: object, names: tuple[str, ...], reason: str) -> None:
+    """Refuse a user's subclass with methods that pgcore would never call."""
+    for kind in type(part).__mro__:
+        if kind.__module__.startswith("pgcore."):
+            continue
+        for name in vars(kind).keys() & names:
+            raise TypeError(f"{kind.__name__} overrides {name}, which would be ignored: {reason}.")
+
+
 def real_array(name: str, value: ArrayLike) -> Array:
     """`value` as contiguous, aligned float64. It may be the caller's own, so never write to it."""
     if type(value) is np.ndarray and _is_ready(value):
@@ -104,8 +115,8 @@ def real_array(name: str, value: ArrayLike) -> Array:
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise ValueError(f"{name} must not have masked entries.")
     try:
-        array = np.asarray(value)
-    except ValueError as error:
+        array = _numbers(value)
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers.") from error
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
@@ -113,6 +124,26 @@ def real_array(name: str, value: ArrayLike) -> Array:
         return array
     fits(f"A float64 copy of {name}", 8 * array.size)
     return np.array(array, dtype=np.float64, order="C")
+
+
+def _numbers(value: Any) -> NDArray[Any]:
+    """NumPy's conversion, repeated on whatever it leaves as objects. Missing entries are NaN."""
+    array = np.asarray(value)
+    if array.dtype != object:
+        return array
+    if array.ndim:
+        array = np.asarray(array.tolist())
+        return np.array(list(map(_entry, array))) if array.dtype == object else array
+    item = array.item()
+    if isinstance(item, Iterator | ValuesView):
+        return _numbers(list(item))
+    return array.astype(np.float64) if isinstance(item, Number) else np.asarray(item)
+
+
+def _entry(value: Any) -> NDArray[Any]:
+    array = _numbers(value)
+    missing = array.dtype == object and (value is None or (value != value) is value)
+    return np.array(np.nan) if missing else array
 
 
 def _is_ready(array: NDArray[Any]) -> bool:
@@ -129,11 +160,26 @@ def finite_array(name: str, value: ArrayLike) -> Array:
 
 
 def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """A finite, read-only copy of exactly this shape. A single number fills a vector."""
+    """A finite, read-only copy of this shape. One number fills a vector, and so does a column."""
     array = finite_array(name, value)
+    if shape and (array.shape == (*shape, 1) or (array.ndim and shape == (*array.shape, 1))):
+        array = array.reshape(shape)
     if array.shape != shape and (array.ndim or len(shape) > 1):
         raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
     return np.broadcast_to(array.copy(), shape)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that cannot be written, for an array whose edits would have no effect."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def column(name: str, value: ArrayLike) -> Array:
+    """Finite numbers, as a vector if they are one number or a column."""
+    array = finite_array(name, value)
+    return array.reshape(-1) if array.shape[1:] in ((), (1,)) else array
 
 
 def vector(name: str, value: ArrayLike, longest: int) -> Array:

@@ -16,12 +16,13 @@ class Compute(NamedTuple):
     executor: Executor | None = None
 
     @classmethod
-    def of(cls, workers: int | None, executor: Executor | None = None) -> Self:
+    def of(cls, workers: int | None, executor: Executor | None = None, task: Any = None) -> Self:
         """An executor's processes are taken to fill their machines, unless `workers` is given."""
         if executor is None:
             return cls(count_workers(workers))
         if not hasattr(executor, "submit"):
             raise TypeError(f"executor must be a concurrent.futures.Executor, got {executor!r}.")
+        task.environment._check_executor(executor, task.horizon)
         return cls(1 if workers is None else count_workers(workers), executor)
 
     def cut(self, rollouts: range, unit: int) -> list[range]:

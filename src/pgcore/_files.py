@@ -1,11 +1,15 @@
-"""Saved learners: one .npz file, written atomically and read without pickle."""
+"""Saved runs: one .npz file, written atomically and read without pickle."""
 
+import errno
+import fcntl
 import os
-import uuid
+import stat
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,22 +17,91 @@ from numpy.typing import NDArray
 from . import _checks as check
 from ._checks import Shape
 
-VERSION = 1
+VERSION = 2
 
 
-def save(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    try:
-        with open(draft, "xb") as file:
-            np.savez(file, pgcore_format=VERSION, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+class RunFile:
+    """A path that no one else may write, from the first `replace` until `close`.
+
+    The lock is on the file itself, and a draft is locked before it takes that file's place. So no
+    lock file is needed, and a process that is killed leaves nothing locked.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name, self.target = os.fspath(path), Path(path).resolve()
+        self._locked: IO[bytes] | None = None
+        _open_files.add(self)
+
+    def replace(self, arrays: Mapping[str, Any], approve: Callable[[], None]) -> None:
+        """`approve` is called if the file holds anything, and raises to keep that."""
+        check.fits(self.name, sum(np.asarray(array).nbytes for array in arrays.values()))
+        # Each save has the same draft, so it clears what a killed one left.
+        draft = self.target.with_name(f".{self.target.name}.draft")
+        try:
+            with ExitStack() as undo:
+                file = undo.enter_context(open(draft, "r+b", opener=_creating))
+                self._lock(file, draft)
+                undo.callback(draft.unlink, missing_ok=True)
+                file.truncate(0)
+                if self.target.exists():
+                    self._inspect(file, approve)
+                _write(file, arrays)
+                os.replace(draft, self.target)
+                undo.pop_all()
+        except OSError as error:
+            raise (
+                error if error.errno is None else OSError(error.errno, error.strerror, self.name)
+            ) from None
+        self.close()
+        self._locked = file
+
+    def close(self) -> None:
+        if self._locked is not None:
+            self._locked.close()
+            self._locked = None
+
+    def _inspect(self, draft: IO[bytes], approve: Callable[[], None]) -> None:
+        status = self.target.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "a run can be saved only as a regular file")
+        if not (self._locked and os.path.samestat(status, os.fstat(self._locked.fileno()))):
+            with open(self.target, "r+b") as file:  # which also refuses a read-only file
+                self._lock(file, self.target)
+        if status.st_size:
+            approve()
+        with suppress(PermissionError):  # some file systems have no modes
+            os.fchmod(draft.fileno(), stat.S_IMODE(status.st_mode))
+
+    def _lock(self, file: IO[bytes], path: Path) -> None:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            taken = not os.path.samestat(os.fstat(file.fileno()), path.stat())
+        except (BlockingIOError, FileNotFoundError):
+            taken = True
+        except OSError:  # some cluster file systems have no locks
+            taken = False
+        if taken:
+            raise FileExistsError(f"{self.name} is in use by another run; wait, or save elsewhere.")
+
+
+def _creating(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+
+
+def _write(file: IO[bytes], arrays: Mapping[str, Any]) -> None:
+    np.savez(file, pgcore_format=VERSION, **arrays)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _release_inherited_locks() -> None:
+    """A forked worker may outlive the run."""
+    for file in list(_open_files):
+        file.close()
+
+
+_open_files: WeakSet[RunFile] = WeakSet()
+os.register_at_fork(after_in_child=_release_inherited_locks)
 
 
 class Saved:
@@ -36,8 +109,12 @@ class Saved:
         self.path, self.arrays = path, arrays
         self.sizes: dict[str, int] = {}
 
-    def count(self, prefix: str) -> int:
-        return sum(name.startswith(prefix) for name in self.arrays)
+    @property
+    def version(self) -> int:
+        return int(self.take("pgcore_format", "i"))
+
+    def names_after(self, prefix: str) -> list[str]:
+        return [name.removeprefix(prefix) for name in self.arrays if name.startswith(prefix)]
 
     def take(self, name: str, kinds: str, shape: Shape | None = ()) -> NDArray[Any]:
         """An array of one of these dtype kinds, and of this shape unless that is None."""
@@ -46,7 +123,21 @@ class Saved:
             raise self.damaged(name)
         if shape is not None and (array.ndim != len(shape) or not self._fits(array.shape, shape)):
             raise self.damaged(name)
-        return np.array(array, np.float64, order="C") if array.dtype.kind == "f" else array
+        return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+    def floats(self, name: str, shape: Shape = ()) -> NDArray[np.float64]:
+        """Finite ones."""
+        array = self.take(name, "f", shape).astype(np.float64)
+        if not check.all_finite(array):
+            raise self.damaged(name)
+        return array
+
+    def integers(self, name: str, shape: Shape = ()) -> NDArray[np.int64]:
+        """Counts, none of which is negative."""
+        array = self.take(name, "iu", shape).astype(np.int64)
+        if np.any((array < 0) | (array >= 2**62)):
+            raise self.damaged(name)
+        return array
 
     def damaged(self, name: str) -> ValueError:
         return ValueError(f"{self.path} is damaged: {name!r} is missing or has the wrong form.")
@@ -79,7 +170,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         raise foreign
     check.fits(name, size)
     saved = Saved(name, arrays)
-    if (version := int(saved.take("pgcore_format", "i"))) > VERSION:
+    if (version := saved.version) > VERSION:
         raise ValueError(
             f"{name} has format {version}, from a newer pgcore; this one reads up to {VERSION}."
         )

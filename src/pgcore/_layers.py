@@ -26,6 +26,7 @@ def network_table(
     bias: bool = False,
     softmax: bool = False,
     learned_sigma: int = -1,
+    first_action: int = 0,
 ) -> PolicyTable:
     """`widths` are the outputs of each layer. Without layers, the outputs are the features."""
     size = width = features.size(inputs)
@@ -35,7 +36,8 @@ def network_table(
         layers += [width + bias, outputs, weights, source, source + width + bias]
         weights, source, width = weights + outputs * (width + bias), source + width + bias, outputs
     header = [inputs, features._kind, size, width, len(widths), bias, softmax, learned_sigma]
-    constants = pack([*header, source + width, *layers, sigmas, features._numbers(inputs)])
+    header += [source + width]
+    constants = pack([*header, float(first_action), *layers, sigmas, features._numbers(inputs)])
     parameters = weights + width * (learned_sigma >= 0)
     activations = source + width
     traces = activations if activations <= MOST_TRACED else 0

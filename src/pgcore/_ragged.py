@@ -1,10 +1,10 @@
 """Arrays of episodes as users bring them: padded, or one array for each episode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _checks as check
 from ._checks import Array
@@ -14,13 +14,17 @@ class Layout:
     """Where each episode lies once its steps are rows of a flat array. The rewards decide that."""
 
     def __init__(self, rewards: Any, lengths: ArrayLike | None) -> None:
-        self.rewards, self.room = _rows("rewards", rewards)
-        if self.rewards.ndim != 1:
+        rewards = episodes_in(rewards)
+        rows, self.room = _rows("rewards", rewards)
+        if rows.shape[1:] not in ((), (1,)):
             raise ValueError(
                 "rewards must have shape (episodes, steps), or be a list with one vector for each "
-                f"episode; an episode's shape is {(int(self.room[0]), *self.rewards.shape[1:])}."
+                f"episode; an episode's shape is {(int(self.room[0]), *rows.shape[1:])}."
             )
+        self.rewards = rows.reshape(-1)
         self.starts, self.lengths = np.add.accumulate(self.room) - self.room, self.room
+        if lengths is None and _is_masked(rewards):
+            lengths = [np.ma.count(episode) for episode in rewards]
         if lengths is not None:
             given = check.shaped("lengths", lengths, self.room.shape)
             if np.any((given % 1 != 0) | (given < 1) | (given > self.room)):
@@ -31,7 +35,7 @@ class Layout:
 
     def flatten(self, name: str, value: Any) -> Array:
         """(rows, width), where a value without a last axis has width 1."""
-        rows, room = _rows(name, value)
+        rows, room = _rows(name, episodes_in(value))
         if rows.ndim > 2 or room.tobytes() != self.room.tobytes():
             raise ValueError(
                 f"{name} must have {_describe(self.room)} to match rewards, and then at most one "
@@ -57,16 +61,36 @@ class Layout:
             )
 
 
-def _rows(name: str, value: Any) -> tuple[Array, Any]:
+def episodes_in(value: Any) -> list[Any] | NDArray[Any]:
+    """A list with an entry for each episode, or a padded array. Either can be read many times."""
+    if isinstance(value, Sequence | Iterator | ValuesView):
+        return list(value)
+    array = np.asanyarray(value)
+    return list(array) if array.dtype == object and array.ndim == 1 else array
+
+
+def _is_masked(value: Any) -> bool:
+    parts = value if isinstance(value, list) else [value]
+    return any(isinstance(part, np.ndarray) and hasattr(part, "mask") for part in parts)
+
+
+def _unmasked(name: str, value: Any) -> Array:
+    """Masked entries become NaN, which is refused in a step and never read in the padding."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        return np.where(value.mask, np.nan, check.real_array(name, np.asarray(value)))
+    return check.real_array(name, value)
+
+
+def _rows(name: str, value: list[Any] | NDArray[Any]) -> tuple[Array, Any]:
     """The steps of all episodes one after another, and how many each has."""
-    if value.dtype.hasobject if isinstance(value, np.ndarray) else isinstance(value, Sequence):
-        parts = [check.real_array(name, part) for part in value]
+    if isinstance(value, list):
+        parts = [_unmasked(name, part) for part in value]
         if parts and all(part.ndim and len(part) for part in parts):
             if len({part.shape[1:] for part in parts}) > 1:
                 raise ValueError(f"{name} must have the same width in every episode.")
             return np.concatenate(parts), np.array([len(part) for part in parts])
     else:
-        array = check.real_array(name, value)
+        array = _unmasked(name, value)
         if array.ndim >= 2 and array.shape[0] and array.shape[1]:
             n, steps = array.shape[:2]
             return array.reshape(n * steps, *array.shape[2:]), np.array([steps]).repeat(n)

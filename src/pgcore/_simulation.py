@@ -27,7 +27,7 @@ class DivergenceError(FloatingPointError):
     """A simulation or an update produced NaN or infinity."""
 
     run: Learner | None = None
-    """If it stopped `learn` or `compare`, the learner as it was before the failed update."""
+    """If it stopped `learn`, the learner as it was before the failed update."""
 
     _row = 0  # which of several parameter vectors it was
 
@@ -100,6 +100,8 @@ def simulate(
         len(rollouts),
         sampling,
     )
+    if sampling.perturbed:
+        simulation.bound(*task._box)
     if tracks is not None:
         simulation.record(tracks)
 
@@ -107,9 +109,10 @@ def simulate(
     work = m * len(rollouts) * task.horizon * (task.environment.states + d)
     room = check.MAX_BYTES // simulation.workspace
     threads = min(workers, simulation.blocks, room, work // _threads.MIN_THREADED_WORK or 1)
-    with task.environment._exclusive():
+    with task.environment._exclusive(task.horizon):
         threads = 1 if task.environment._capacity else threads
-        failures = _threads.share(simulation.work, simulation.cancel, threads)
+        run = task.environment._watched(simulation.work, simulation.cancel)
+        failures = _threads.share(run, simulation.cancel, threads)
         if any(failures):
             _, index, step, status = min(filter(None, failures))
             row, rollout = divmod(index, len(rollouts))

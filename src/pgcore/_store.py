@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from ._seeds import Keys
 from ._simulation import WIDEST_GROUP, Credit, Sampling, Tracks, simulate
 from ._threads import in_threads
 from .policies.network import Network
+from .rollouts import Rollouts
 from .task import Task
 
 
@@ -42,6 +43,8 @@ class Store:
     final_states: Array | None = None  # (n, observed)
     terminated: NDArray[np.bool_] | None = None
     workers: int = 1
+    known_policy: bool = True  # or else `policy` only stands for scores that the user gave
+    earlier: Store | None = None  # episodes of past updates, which a critic may also learn from
 
     def __post_init__(self) -> None:
         if np.count_nonzero(self.lengths[1:] > self.lengths[:-1]):
@@ -88,6 +91,31 @@ class Store:
             policy, theta, inputs, by_step is not None, noise, rewards, lengths.cumsum() - lengths,
             lengths, task.discount, states, final_states, terminated, workers,
         )  # fmt: skip
+
+    @classmethod
+    def of_rollouts(cls, batch: Rollouts) -> Store:
+        if not batch.explore:
+            raise ValueError("episodes must come from explore=True, or they have no scores.")
+        task, seen = batch.task, batch.task.environment.observed
+        task.policy._check_score()
+        taken = np.arange(task.horizon) < batch.lengths[:, None]
+        steps = batch.observations[taken], batch.noise[taken], batch.rewards[taken]
+        ends = batch.lengths, batch.final_states[:, :seen], batch.terminated
+        return cls.packed(task, batch.theta, *steps, *ends, 1)
+
+    @cached_property
+    def for_critic(self) -> Store:
+        """These episodes and the `earlier` ones, with their rows in that order and no scores."""
+        earlier = self.earlier
+        if earlier is None:
+            return self
+        joined = {
+            name: None if own is None else np.concatenate([own, getattr(earlier, name)])
+            for name in ("rewards", "lengths", "states", "final_states", "terminated")
+            for own in [getattr(self, name)]
+        }
+        starts = np.append(self.starts, len(self.rewards) + earlier.starts)
+        return replace(self, starts=starts, earlier=None, **joined)  # type: ignore[arg-type]
 
     @cached_property
     def scores(self) -> Scores:

@@ -3,7 +3,9 @@
 import csv
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO, TypeAlias
+
+Destination: TypeAlias = str | os.PathLike[str] | TextIO
 
 
 def align(table: list[list[str]]) -> str:
@@ -14,11 +16,13 @@ def align(table: list[list[str]]) -> str:
     )
 
 
-def write_csv(path: str | os.PathLike[str], header: list[str], rows: Iterable[Any]) -> None:
+def write_csv(path: Destination, header: list[str], rows: Iterable[Any]) -> None:
     """Each row starts with a name. One that a spreadsheet would run gets an apostrophe."""
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        for name, *numbers in rows:
-            formula = name.lstrip().startswith(("=", "+", "-", "@"))
-            writer.writerow(["'" * formula + name, *numbers])
+    if isinstance(path, str | os.PathLike):
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            return write_csv(file, header, rows)
+    writer = csv.writer(path)
+    writer.writerow(header)
+    for name, *numbers in rows:
+        formula = name.lstrip().startswith(("=", "+", "-", "@"))
+        writer.writerow(["'" * formula + name, *numbers])

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from . import _checks as check
@@ -13,6 +15,11 @@ T = TypeVar("T")
 
 # Below this product of steps and numbers per step, waking a thread costs more than it saves.
 MIN_THREADED_WORK = 200_000
+# Where versions 2 and 1 of Linux's control groups keep a quota of time, and its period.
+CGROUP_FILES = {
+    "sys/fs/cgroup": ["cpu.max"],
+    "sys/fs/cgroup/cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"],
+}
 
 _pool: ThreadPoolExecutor
 
@@ -27,7 +34,27 @@ os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool wit
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota())
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> int:
+    """The whole cores that the control groups allow, as a container's or a batch job's limit."""
+    quotas, groups = [check.MAX_WORKERS], [Path()]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                path = Path(own.lstrip("/"))
+                groups += [path, *path.parents]
+    for group in set(groups):
+        for folder, files in CGROUP_FILES.items():
+            with suppress(OSError, ValueError):  # no such version, or a quota of "max"
+                texts = ((root / folder / group / file).read_text() for file in files)
+                quota, period = map(int, " ".join(texts).split())
+                quotas += [max(1, quota // period)] if quota > 0 else []
+    return min(quotas)
 
 
 def count_workers(workers: int | None) -> int:

@@ -10,6 +10,7 @@ from . import _checks as check
 from ._checks import Array
 from ._kernels.acting import act, draw
 from ._store import Store
+from .environments.python import Function
 from .policies.dmp import DMP
 from .policies.network import Network
 from .task import Task
@@ -20,7 +21,8 @@ class Request:
 
     def __init__(self, task: Task, theta: Array, noise: Array | None, key: int, index: int) -> None:
         self.theta = theta
-        """The parameters for this episode, (d,)."""
+        """The parameters for this episode, (d,). If it does not explore, you may round them to what
+        a device can take, and the method will go by what you leave here."""
         self.noise = np.zeros((task.horizon, task.environment.actions)) if noise is None else noise
         """ε for each step, (T, actions). For a softmax, a uniform number u: take the first action
         whose cumulative probability exceeds it. All zero if the episode should not explore."""
@@ -30,6 +32,7 @@ class Request:
         self._policy, self._key = task.policy, key
         self._table = task._tables[1]
         self._origin = b""  # the parameters of the learner that asked
+        self._cut_off: Array | float = 0.0  # what bounds took from the noise that was drawn
         self._states: list[Array] = []
         self._actions: list[Any] = []
 
@@ -47,7 +50,8 @@ class Request:
             action = policy.act(self.theta, seen) + self.noise[step]
         elif self.explore:
             below = policy._probabilities(self.theta, seen).cumsum()[:-1]
-            action = below.searchsorted(self.noise[step, 0], side="right")
+            first = getattr(policy, "first_action", 0)
+            action = first + below.searchsorted(self.noise[step, 0], side="right")
         else:
             action = policy.act(self.theta, seen)
         self._states += [] if seen is None else [seen]
@@ -63,13 +67,15 @@ class Request:
     @cached_property
     def _rates(self) -> Array:
         clock, key = np.empty((len(self.noise), 0)), self._key if self.explore else None
-        return np.asarray(act(self._table, self.theta, clock, key, len(clock), self.index)[0])
+        return np.asarray(act(self._table, self.theta, clock, key, len(clock), self.index))
 
     def __repr__(self) -> str:
         return f"<Request {self.index}: {len(self._actions)} of {len(self.noise)} steps taken>"
 
 
-def make_requests(task: Task, thetas: Array, explore: bool, key: int) -> list[Request]:
+def make_requests(
+    task: Task, thetas: Array, explore: bool, key: int, origin: Array
+) -> list[Request]:
     """With the noise that the rollout loop would draw for the same key."""
     shape = len(thetas), task.horizon, task.environment.actions
     check.fits("The noise of these rollouts", 8 * shape[0] * shape[1] * shape[2])
@@ -77,15 +83,32 @@ def make_requests(task: Task, thetas: Array, explore: bool, key: int) -> list[Re
     if explore:
         draw(key, False, task.policy.discrete, noise.reshape(len(thetas), -1))
         noise *= 1 if task.policy.discrete else task.policy.sigmas(thetas[0])
-    return [
+    requests = [
         Request(task, theta.copy(), noise[i] if explore else None, key, i)
         for i, theta in enumerate(thetas)
     ]
+    origin_bytes = origin.tobytes()
+    for request in requests:
+        request._origin = origin_bytes
+        if explore and isinstance(task.environment, Function):
+            _keep_within_bounds(task, request)
+    return requests
+
+
+def _keep_within_bounds(task: Task, request: Request) -> None:
+    """A function's action, θ + ε, is its argument. The score stays that of the ε that was drawn."""
+    theta, drawn = request.theta, request.noise
+    inside = task._clip(theta + drawn)
+    noise = np.where(inside == theta + drawn, drawn, inside - theta)
+    while (outside := theta + noise != task._clip(theta + noise)).any():  # by rounding
+        noise[outside] = np.nextafter(noise[outside], 0)
+    request.noise, request._cut_off = noise, drawn - noise
 
 
 class Report(NamedTuple):
     """An episode as told. `states` has no row, a row for each step, or the final state as well."""
 
+    theta: Array  # as it was really tried
     rewards: Array
     noise: Array
     states: Array
@@ -103,7 +126,11 @@ class Report(NamedTuple):
         terminated: bool | None,
     ) -> "Report":
         name = f"the rewards of request {request.index}"
-        told = np.atleast_1d(check.finite_array(name, rewards)).copy()
+        given = check.real_array(name, rewards)
+        told, theta = (
+            check.column(name, given).copy(),
+            check.parameters(request.theta, task.n_parameters),
+        )
         steps, taken = len(told), len(request._actions)
         if told.ndim != 1 or not 1 <= steps <= task.horizon:
             raise ValueError(
@@ -112,8 +139,13 @@ class Report(NamedTuple):
         ended = steps < task.horizon if terminated is None else check.flag("terminated", terminated)
         width = task.environment.observed
         if not request.explore:
-            return cls(told, np.zeros((steps, task.policy.outputs)), np.empty((0, width)), ended)
-        if np.ndim(rewards) == 0 and task.horizon > 1:
+            quiet = np.zeros((steps, task.policy.outputs))
+            return cls(theta.copy(), told, quiet, np.empty((0, width)), ended)
+        if theta.tobytes() != request._origin:
+            raise ValueError(
+                "request.theta must stay as it was, since its noise explores around it."
+            )
+        if given.ndim == 0 and task.horizon > 1:
             raise ValueError(
                 "rewards must have a number for each step; this method needs more than R."
             )
@@ -123,23 +155,22 @@ class Report(NamedTuple):
             )
         if states is None and request._states:
             states = request._states
-        seen = np.empty((0, width)) if states is None else _steps("states", states, steps, width)
+        seen = (
+            np.empty((0, width))
+            if states is None
+            else check.shaped("states", states, (steps, width))
+        )
         if actions is None and taken and task.policy.discrete:
             actions = request._actions
-        noise = _noise(task, request, seen, actions, steps)
+        noise = _noise(task, request, seen, actions, steps) + request._cut_off
         if final_state is not None and len(seen):
             final = check.real_array("final_state", final_state).ravel()
             seen = np.vstack([seen, check.shaped("final_state", final, (width,))])
-        return cls(told, noise, seen, ended)
+        return cls(theta.copy(), told, noise, seen, ended)
 
     def discounted(self, discount: float) -> Array:
         """γ^t r_t for each step."""
         return np.asarray(self.rewards * discount ** np.arange(len(self.rewards)))
-
-
-def _steps(name: str, value: ArrayLike, steps: int, width: int) -> Array:
-    array = check.real_array(name, value)
-    return check.shaped(name, array[:, None] if array.ndim == 1 == width else array, (steps, width))
 
 
 def _noise(
@@ -152,7 +183,7 @@ def _noise(
         if policy.discrete:
             raise ValueError("actions must be told, since they are discrete.")
         return request.noise[:steps].copy()
-    chosen = _steps("actions", actions, steps, task.environment.actions)
+    chosen = check.shaped("actions", actions, (steps, task.environment.actions))
     if isinstance(policy, DMP):
         return policy.noise(request.theta, chosen)
     assert isinstance(policy, Network)
@@ -166,5 +197,6 @@ def store_of(task: Task, theta: Array, reports: list[Report], workers: int) -> S
         states = np.concatenate([report.states[: len(report.rewards)] for report in reports])
         if all(r.terminated or len(r.states) > len(r.rewards) for r in reports):
             final = np.array([report.states[-1] for report in reports])
-    rewards, noise = (np.concatenate([report[i] for report in reports]) for i in range(2))
+    rewards = np.concatenate([report.rewards for report in reports])
+    noise = np.concatenate([report.noise for report in reports])
     return Store.packed(task, theta, states, noise, rewards, lengths, final, ended, workers)

@@ -2,8 +2,11 @@
 
 import argparse
 import inspect
+import io
+import itertools
 import sys
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -19,6 +22,8 @@ from .comparison import compare
 from .environments import Swimmer
 from .gait import animate_gait
 from .studies import PLANS
+
+OUTPUTS = "curves.csv", "curves.png", "gait.gif"
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,6 +45,7 @@ def parser() -> Parser:
     add("--episodes", type=int, help="episodes in each trial")
     add("--seed", type=int, default=0, help="seed of the whole study (%(default)s)")
     add("--workers", type=int, help="threads (all cores)")
+    add("--noisy", action="store_true", help="show J(θ), with the policy's noise")
     add("--animate", action="store_true", help="also write gait.gif, a swimmer's best gait")
     return root
 
@@ -77,27 +83,48 @@ def run_study(options: argparse.Namespace) -> None:
     episodes = plan.episodes if options.episodes is None else options.episodes
     seed = check.integer("seed", options.seed, 0, 2**64 - 1)
     require_matplotlib()
-    files = [options.out / name for name in ["curves.csv", "curves.png"]]
-    files += [options.out / "gait.gif"] * options.animate
+    files = [options.out / name for name in OUTPUTS[: 2 + options.animate]]
     check_writable(options.out, files)
 
-    study = compare(
-        task, plan.methods,
-        trials=options.trials, episodes=episodes, rng=seed, workers=options.workers,
-    )  # fmt: skip
-    study.to_csv(files[0])
-    print(f"Return, as mean ± standard deviation over {options.trials} trials\n{study}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Interrupted"
+        )  # `main` says so, once the files are written
+        study = compare(
+            task, plan.methods, evaluate="noisy" if options.noisy else True,
+            trials=options.trials, episodes=episodes, rng=seed, workers=options.workers,
+        )  # fmt: skip
+    print(f"{study.label}, as mean ± standard deviation over {options.trials} trials\n{study}")
+    study.to_csv(table := io.StringIO())
+    keep_earlier_study(options.out, table.getvalue().encode())
+    files[0].write_bytes(table.getvalue().encode())
 
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")  # there may be no screen
     study.plot()
     plt.savefig(files[1], dpi=130)
-    if options.animate:
-        thetas = np.concatenate(list(study.theta.values()))
-        animate_gait(task, thetas[task.evaluate(thetas).argmax()]).save(files[2], "pillow", dpi=80)
+    finals = np.concatenate([returns[:, -1] for returns in study.returns.values()])
+    if options.animate and not (study.interrupted or np.isnan(finals).all()):
+        best = np.concatenate(list(study.theta.values()))[np.nanargmax(finals)]
+        animate_gait(task, best).save(files[2], "pillow", dpi=80)
     plt.close("all")
-    print("Wrote", ", ".join(map(str, files)))
+    print("Wrote", ", ".join(str(file) for file in files if file.exists()))
+    if study.interrupted:
+        raise KeyboardInterrupt
+
+
+def keep_earlier_study(folder: Path, table: bytes) -> None:
+    """If the folder holds other curves, move them and their pictures to a folder within."""
+    curves = folder / OUTPUTS[0]
+    if not curves.exists() or curves.read_bytes() == table:
+        return
+    earlier = next(x for n in itertools.count(1) if not (x := folder / f"earlier-{n}").exists())
+    earlier.mkdir()
+    for name in OUTPUTS:
+        if (folder / name).exists():
+            (folder / name).rename(earlier / name)
+    print(f"Moved the earlier study to {earlier}")
 
 
 def check_writable(folder: Path, files: list[Path]) -> None:

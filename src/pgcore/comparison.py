@@ -1,42 +1,130 @@
 """Several methods on one task, each over many trials."""
 
 import threading
+import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from copy import copy
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as check
-from ._checks import Array, Indices
+from ._checks import Array
 from ._compute import Compute
+from ._curve import Curve, Evaluate
 from ._progress import progress_bar
 from ._seeds import Seed, draw_keys
 from ._simulation import DivergenceError
 from ._threads import in_threads
+from .environments.base import Carried
 from .estimators import Estimator
 from .learner import Learner, advance, choose_method
 from .learning import budget
 from .methods import Method, Recipe
 from .steps import Step
-from .study import Study
-from .task import Task
+from .study import INTERRUPTED, Study
+from .task import EVALUATION_SEED, Task
 
 Entry: TypeAlias = tuple[Estimator, Step] | Recipe | None
-Result: TypeAlias = tuple[Indices, Array, Array]  # a trial's episodes, returns and θ
 
 
-class Job(NamedTuple):
-    """Some trials of one method, which are simulated together."""
+class Trial(NamedTuple):
+    """As far as it got."""
 
-    name: str
-    method: Method
-    trials: range
-    keys: list[int]
-    theta: ArrayLike | None
-    updates: int
-    evaluate: bool | None
+    returns: Array
+    theta: Array
+    failure: str | None
+
+
+class Job:
+    """Some trials of one method, which are simulated together. One that fails stops no other."""
+
+    def __init__(
+        self,
+        name: str,
+        method: Method,
+        keys: list[int],
+        updates: int,
+        start: tuple[Array | None, Evaluate, Carried],
+    ) -> None:
+        self.name, self.method, self.keys, self.updates, self.start = (
+            name,
+            method,
+            keys,
+            updates,
+            start,
+        )
+        self.finished: list[Trial] | None = None
+        self.errors: dict[int, Exception] = {}
+        self.learned = False
+        self._learners: list[Learner] = []
+
+    def run(self, task: Task, compute: Compute, going_on: Callable[[int], bool] = bool) -> None:
+        theta, evaluate, carried = self.start
+        # Each trial is evaluated on episodes of its own, so their luck is part of the band.
+        self._learners = [
+            Learner.__new__(Learner)._begin(
+                self.method, theta, key, Curve(task, evaluate, key ^ EVALUATION_SEED), carried
+            )
+            for key in self.keys
+        ]
+        size = len(self.keys) * self.method.rollouts(task)
+        for _ in range(self.updates):
+            self._each(
+                Learner._catch_up_if_due, compute, self._learners[0]._curve.due or bool(self.errors)
+            )
+            self._advance(self._live(), compute)
+            if not going_on(size):
+                return
+            if len(self.errors) == len(self.keys):
+                break
+        self._each(Learner._catch_up_if_due, compute)
+        self._each(Learner._finish_curve, compute)
+        self.finished, self._learners = self._trials(None), []
+
+    def trials(self, task: Task) -> list[Trial]:
+        """If the job has not finished, those that have not failed count as interrupted."""
+        unstarted = Trial(np.empty(0), np.full(task.n_parameters, np.nan), INTERRUPTED)
+        return self._trials(INTERRUPTED) or self.finished or [unstarted] * len(self.keys)
+
+    def _live(self) -> list[int]:
+        return [i for i in range(len(self.keys)) if i not in self.errors]
+
+    def _advance(self, trials: list[int], compute: Compute) -> None:
+        """After an error, each half is tried alone, which gives the others the same bits."""
+        try:
+            if trials:
+                advance([self._learners[i] for i in trials], compute)
+                self.learned = True
+            return
+        except Exception as error:
+            if len(trials) == 1:
+                self.errors[trials[0]] = error
+                return
+        self._advance(trials[: len(trials) // 2], compute)
+        self._advance(trials[len(trials) // 2 :], compute)
+
+    def _each(
+        self, act: Callable[[Learner, int], None], compute: Compute, needed: bool = True
+    ) -> None:
+        for i in self._live() if needed else ():
+            try:
+                act(self._learners[i], compute.threads)
+            except Exception as error:
+                self.errors[i] = error
+
+    def _trials(self, otherwise: str | None) -> list[Trial]:
+        trials = []
+        for i, learner in enumerate(self._learners):
+            with suppress(Exception, *[KeyboardInterrupt] * bool(otherwise)):
+                if not learner._curve.prompt:  # which would start a user's episodes after Ctrl-C
+                    learner._catch_up(1)
+            failure = _text(self.errors[i]) if i in self.errors else otherwise
+            trials.append(Trial(learner._curve.arrays()[1], learner.theta, failure))
+        return trials
 
 
 def compare(
@@ -47,7 +135,7 @@ def compare(
     trials: int = 10,
     theta: ArrayLike | None = None,
     rng: Seed = None,
-    evaluate: bool | None = None,
+    evaluate: Evaluate = None,
     progress: bool | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -56,10 +144,17 @@ def compare(
 
     None stands for the recommended method. Trials are independent. Trial i has the same seed under
     every method, and does not depend on how many trials or which other methods there are. An
-    `executor` gets one trial at a time.
+    `executor` gets one trial at a time. `evaluate` chooses the curves, as for a `Learner`.
+
+    A trial that diverges or raises is listed in the study's `failures`, and the others go on.
+    Ctrl-C returns the study so far.
     """
-    compute, jobs = Compute.of(workers, executor), []
+    check.instance("task", task, Task, "a Task")
+    compute, curve, jobs = Compute.of(workers, executor, task), Curve(task, evaluate), []
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
+    if theta is not None:
+        task._require_within_bounds(theta := check.parameters(theta, task.n_parameters))
+    start = theta, evaluate, task.environment._carried()
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
         if entry is None or isinstance(entry, Recipe):
@@ -71,28 +166,17 @@ def compare(
         updates = budget(task, method, episodes) // method.rollouts(task)
         size = method.together(task) if executor is None else 1
         for first in range(0, len(keys), size):
-            part = slice(first, first + size)
-            jobs.append(
-                Job(name, method, range(len(keys))[part], keys[part], theta, updates, evaluate)
-            )
+            jobs.append(Job(name, method, keys[first : first + size], updates, start))
     points = sum(job.updates * len(job.keys) for job in jobs)
     check.fits("The curves of these trials and episodes", 48 * points)
 
-    if executor is None:
-        results = _on_threads(task, jobs, compute.threads, progress)
-    else:
-        results = compute.map(_run, task, each=jobs)
-    study = Study({}, {}, {})
-    for name in methods:
-        own = [
-            trial
-            for job, done in zip(jobs, results, strict=True)
-            if job.name == name
-            for trial in done
-        ]
-        study.episodes[name] = own[0][0]
-        study.returns[name] = np.array([trial[1] for trial in own])
-        study.theta[name] = np.array([trial[2] for trial in own])
+    with suppress(KeyboardInterrupt):
+        if executor is None:
+            _on_threads(task, jobs, compute.threads, progress)
+        else:
+            _on_executor(task, jobs, executor, compute.threads)
+    study = _study(task, jobs, curve)
+    _report_failures(study, jobs)
     return study
 
 
@@ -108,9 +192,7 @@ def sweep(
     }
 
 
-def _on_threads(
-    task: Task, jobs: list[Job], threads: int, progress: bool | None
-) -> list[list[Result]]:
+def _on_threads(task: Task, jobs: list[Job], threads: int, progress: bool | None) -> None:
     """With a thread for each job, one job's Python runs while another's kernel does."""
     outer = 1 if task.environment._capacity else min(threads, len(jobs))
     stopped, inner = threading.Event(), Compute(threads // outer)
@@ -121,26 +203,80 @@ def _on_threads(
 
     total = sum(job.updates * len(job.keys) * job.method.rollouts(task) for job in jobs)
     with progress_bar(total, progress) as report:
-        return in_threads(lambda job: _run(task, job, inner, going_on), jobs, outer, stopped.set)
+        in_threads(lambda job: job.run(task, inner, going_on), jobs, outer, stopped.set)
 
 
-def _run(
-    task: Task, job: Job, compute: Compute, going_on: Callable[[int], bool] = bool
-) -> list[Result]:
-    learners = [
-        Learner.__new__(Learner)._begin(task, job.method, job.theta, key, job.evaluate)
-        for key in job.keys
-    ]
-    size = len(learners) * job.method.rollouts(task)
+def _on_executor(task: Task, jobs: list[Job], executor: Executor, threads: int) -> None:
+    futures: list[Future[list[Trial]]] = []
     try:
-        for _ in range(job.updates):
-            advance(learners, compute)
-            if not going_on(size):
-                return []
-        for learner in learners:
-            learner._curve.catch_up(learner._state.episodes, compute.threads)
-    except DivergenceError as error:
-        error.run = error.run or learner
-        error.args = (f"{job.name}, trial {job.trials[learners.index(error.run)]}: {error}",)
-        raise
-    return [(learner.episodes, learner.returns, learner.theta) for learner in learners]
+        for job in jobs:
+            futures.append(_submit(executor, task, job, threads))
+        for future in futures:
+            future.exception()  # which waits
+    finally:
+        for job, future in zip(jobs, futures, strict=False):
+            if future.cancel() or not future.done():
+                continue
+            if (error := future.exception()) is None:
+                job.finished, job.learned = future.result(), True
+            elif isinstance(error, Exception):
+                job.finished, job.errors = (
+                    [job.trials(task)[0]._replace(failure=_text(error))],
+                    {0: error},
+                )
+
+
+def _submit(executor: Executor, task: Task, job: Job, threads: int) -> Future[list[Trial]]:
+    try:
+        return executor.submit(_run_alone, task, copy(job), threads)
+    except Exception as error:  # a pool that a dead worker broke takes no more
+        failed: Future[list[Trial]] = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def _run_alone(task: Task, job: Job, threads: int) -> list[Trial]:
+    """An error at the very start is raised, for its traceback. A later one comes back as text."""
+    job.errors = {}
+    job.run(task, Compute(threads))
+    if job.errors and not (job.learned or isinstance(job.errors[0], DivergenceError)):
+        raise job.errors[0]
+    return job.trials(task)
+
+
+def _study(task: Task, jobs: list[Job], curve: Curve) -> Study:
+    trials: dict[str, list[Trial]] = {}
+    study = Study({}, {}, {}, {}, curve.label)
+    for job in jobs:
+        trials.setdefault(job.name, []).extend(job.trials(task))
+        if job.name not in study.episodes:
+            updates = np.arange(0 if curve.evaluated else 1, job.updates + 1)
+            study.episodes[job.name] = job.method.rollouts(task) * updates
+    for name, own in trials.items():
+        study.returns[name] = np.full((len(own), len(study.episodes[name])), np.nan)
+        for row, trial in zip(study.returns[name], own, strict=True):
+            row[: len(trial.returns)] = trial.returns
+        study.theta[name] = np.array([trial.theta for trial in own])
+        study.failures[name] = {i: x.failure for i, x in enumerate(own) if x.failure is not None}
+    return study
+
+
+def _report_failures(study: Study, jobs: list[Job]) -> None:
+    """Divergence is a result, which the study shows. Any other error may be a fault to mend."""
+    errors = [x for job in jobs for x in job.errors.values() if not isinstance(x, DivergenceError)]
+    if errors and not any(job.learned for job in jobs):
+        raise errors[0]
+    texts = (
+        f"{name}, trial {trial}: {text}"
+        for name, failures in study.failures.items()
+        for trial, text in failures.items()
+        if not text.startswith(DivergenceError.__name__)
+    )
+    if study.interrupted:
+        warnings.warn("Interrupted; returning the study so far.", stacklevel=3)
+    elif first := next(texts, None):
+        warnings.warn(f"Some trials failed; see the study's failures. {first}", stacklevel=3)
+
+
+def _text(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import chain, cycle
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -16,7 +16,8 @@ from ._checks import Array, Indices
 from ._compute import Compute
 from ._plotting import legend, new_figure
 from ._seeds import Keys, Seed, draw_keys
-from ._text import align, write_csv
+from ._simulation import DivergenceError
+from ._text import Destination, align, write_csv
 from .closed_forms import exact
 from .estimators import Estimator
 from .task import Task
@@ -50,7 +51,7 @@ class Diagnosis:
         share = 1 - 1 / self.repeats  # the rest of the variance is in the bias, by chance
         return {name: np.sqrt(x**2 + share * self.variance[name]) for name, x in self.bias.items()}
 
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
+    def to_csv(self, path: Destination) -> None:
         """Write the columns estimator, rollouts, bias, chance_bias, variance, error and angle."""
         names = ["bias", "chance_bias", "variance", "error", "angle"]
         columns = [getattr(self, name) for name in names]
@@ -106,6 +107,8 @@ def diagnose(
 
     By default the reference is the task's exact gradient, or for a natural-gradient method its
     exact natural gradient. Otherwise give one vector, or a dict with one for each estimator.
+
+    What diverges, or is cut off by Ctrl-C, is NaN in the result, with a warning.
     """
     check.instance("task", task, Task, "a Task")
     check.named("estimators", estimators, "an estimator")
@@ -118,15 +121,24 @@ def diagnose(
     sized = {name: [replace(e, rollouts=n) for n in sizes] for name, e in estimators.items()}
     targets = _references(task, theta, estimators, reference)
 
-    diagnosis = Diagnosis(np.array(sizes), len(keys), {}, {}, {})
-    for name, series in sized.items():
-        errors = [
-            _errors(_repeat(estimator, task, theta, keys, compute), targets[name])
-            for estimator in series
-        ]
-        columns = np.reshape(errors, (-1, 3)).T
-        diagnosis.bias[name], diagnosis.variance[name], diagnosis.angle[name] = columns
-    return diagnosis
+    for estimator in chain(*sized.values()):
+        estimator._sampling(task)
+        estimator._require_bounds(task, theta)
+
+    errors = {name: np.full((3, len(sizes)), np.nan) for name in sized}
+    try:
+        for name, series in sized.items():
+            for column, estimator in zip(errors[name].T, series, strict=True):
+                try:
+                    column[:] = _errors(
+                        _repeat(estimator, task, theta, keys, compute), targets[name]
+                    )
+                except DivergenceError as error:
+                    warnings.warn(f"{name} at {estimator.rollouts} rollouts: {error}", stacklevel=2)
+    except KeyboardInterrupt:
+        warnings.warn("Interrupted; returning the diagnosis so far.", stacklevel=2)
+    bias, variance, angle = ({name: x[i] for name, x in errors.items()} for i in range(3))
+    return Diagnosis(np.array(sizes), len(keys), bias, variance, angle)
 
 
 def _references(

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._checks import Array
-from ._ragged import Layout
+from ._ragged import Layout, episodes_in
 from ._store import Store
 from .policies import LinearGaussian, Policy
 from .policies.dmp import DMP
 from .policies.network import Network
+from .rollouts import Rollouts
 
 _ONE = np.ones(1)
 
@@ -21,8 +22,9 @@ class Episodes:
     """A batch for an estimator's `from_episodes`.
 
     Each per-step argument is an array (n, T, …), of which episode i has the first `lengths[i]`
-    steps, or a list with one array for each episode. Padding is never read. Arrays that are already
-    contiguous float64 are used as they are, so leave them unchanged while the batch is in use.
+    steps, or a list with one array for each episode. Masked rewards may stand in for `lengths`.
+    Padding is never read. Arrays that are already contiguous float64 are used as they are, so leave
+    them unchanged while the batch is in use.
 
     Only critics and start-state features need `states`. `GeneralizedAdvantage` also needs
     `final_states` (n, …) and `terminated` (n,), which tells a true end from a time limit.
@@ -46,7 +48,7 @@ class Episodes:
         # A score is that of a linear Gaussian policy with itself as features, and ε = σ = 1.
         policy, critic = _linear(rows.shape[1], 1, 1.0), (states, final_states, terminated)
         self._build(layout, policy, None, rows, False, ones, discount, *critic)
-        self._unchecked = {"scores": rows}
+        self._unchecked, self._store.known_policy = {"scores": rows}, False
 
     @classmethod
     def gaussian(
@@ -69,10 +71,14 @@ class Episodes:
         self, layout = cls.__new__(cls), Layout(rewards, lengths)
         epsilon = layout.flatten("noise", noise)
         self._unchecked = {"noise": epsilon}
-        if isinstance(features, np.ndarray) and features.ndim == 3 and features.size:
-            features = features if features.strides[0] else features[0]  # as in `Rollouts`
-        listed = isinstance(features, list | tuple) and len(features) > 0
-        by_step = np.ndim(features[0]) < 2 if listed else np.ndim(features) == 2
+        features = episodes_in(features)
+        if isinstance(features, list):
+            features[:1] = [check.real_array("features", first) for first in features[:1]]
+            by_step = bool(features) and features[0].ndim < 2
+        else:
+            if features.ndim == 3 and features.size and not features.strides[0]:
+                features = features[0]  # as in `Rollouts`
+            by_step = features.ndim == 2
         if by_step:
             phi = _shared_features(features, layout)
         else:
@@ -106,6 +112,8 @@ class Episodes:
         A movement primitive needs no states, but needs its `dt`.
         """
         check.instance("policy", policy, Policy, "a pgcore policy")
+        policy._check_overrides()
+        states = None if states is None else episodes_in(states)
         self, layout = cls.__new__(cls), Layout(rewards, lengths)
         theta, taken = check.parameters(theta, policy.n_parameters).copy(), layout.taken()
         chosen = layout.flatten("actions", actions)
@@ -128,6 +136,17 @@ class Episodes:
         self._build(layout, network, theta, inputs, by_step, noise, discount, *critic)
         self._unchecked = {}
         return self
+
+    @classmethod
+    def _of(cls, episodes: "Episodes | Rollouts | Store") -> "Episodes":
+        if isinstance(episodes, Rollouts):
+            episodes = Store.of_rollouts(episodes)
+        if isinstance(episodes, Store):
+            self = cls.__new__(cls)
+            self._store, self._unchecked = episodes, {}
+            return self
+        check.instance("episodes", episodes, Episodes, "Episodes, or what Task.rollout gives")
+        return episodes
 
     def __len__(self) -> int:
         return self._store.n

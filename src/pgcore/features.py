@@ -27,7 +27,7 @@ class Features(ABC):
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() & {"low", "high", "centres", "width"}:
-            vars(self)[name] = check.finite_array(name, vars(self)[name]).copy()
+            vars(self)[name] = check.read_only(check.finite_array(name, vars(self)[name]).copy())
 
     @abstractmethod
     def _count(self, inputs: int) -> int:
@@ -169,24 +169,27 @@ class Fourier(Features):
 
 @dataclass(frozen=True)
 class OneHot(Features):
-    """1 for the present state and 0 for the others, where input i is an integer below `sizes[i]`.
+    """1 for the present state and 0 for the others, where input i is one of `sizes[i]` integers.
 
-    States are numbered as by `numpy.ravel_multi_index`.
+    Those count up from `start`, which a task sets to that of a Discrete observation space. States
+    are numbered as by `numpy.ravel_multi_index`.
     """
 
     sizes: int | Sequence[int]
+    start: int = 0
 
     _kind = 5
 
     def __post_init__(self) -> None:
         sizes = check.integers("sizes", self.sizes, 1, check.MAX_WIDTH)
-        vars(self)["sizes"] = tuple(sizes)
+        start = check.integer("start", self.start, -check.LARGEST_LABEL, check.LARGEST_LABEL)
+        vars(self).update(sizes=tuple(sizes), start=start)
 
     def _count(self, inputs: int) -> int:
-        return math.prod(int(size) for size in self._numbers(inputs))
+        return math.prod(int(size) for size in self._numbers(inputs)[0])
 
     def _numbers(self, inputs: int) -> Array:
-        return check.shaped("sizes", self.sizes, (inputs,))
+        return np.array([check.shaped("sizes", self.sizes, (inputs,)), [self.start] * inputs])
 
 
 @check.in_range("low and high")

@@ -1,7 +1,6 @@
 """pgcore's environments as Gymnasium's. Importing this registers "pgcore/Swimmer-v0" and so on."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import gymnasium
@@ -104,6 +103,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         limit = NO_LIMIT if max_episode_steps is None else max_episode_steps
         limit = check.integer("max_episode_steps", limit, 1, NO_LIMIT)
         self._arguments = environment, self.num_envs, limit
+        self.max_episode_steps = max_episode_steps
         self._copies = _Copies(_built_in(environment), self.num_envs, limit, autoreset=True)
         self.single_observation_space = self._copies.observation_space
         self.single_action_space = self._copies.action_space
@@ -137,22 +137,29 @@ def _built_in(environment: Environment) -> Environment:
     return environment
 
 
-def _make(ready: Environment, num_envs: int | None = None, **options: Any) -> Any:
-    """Other options replace the constants of the ready task's environment."""
+def _make(task: str, num_envs: int | None = None, **options: Any) -> Any:
+    """Other options replace the constants of that ready task's environment."""
     limit = options.pop("max_episode_steps", None)
     if options.pop("render_mode", None) is not None:
         raise ValueError("render_mode must be None, since these environments do not render.")
-    environment = replace(ready, **options)  # type: ignore[type-var]
+    environment = replace(getattr(tasks, task)().environment, **options)
     return Env(environment) if num_envs is None else VectorEnv(environment, num_envs, limit)
 
 
 def _register() -> None:
-    for task in (getattr(tasks, name)() for name in tasks.__all__ if name != "feedback_swimmer"):
-        make = partial(_make, task.environment)
-        name = f"pgcore/{type(task.environment).__name__}-v0"
+    """The entry points are text, so that a spec can be written as JSON."""
+    for ready in tasks.__all__:
+        if ready == "feedback_swimmer":
+            continue
+        task = getattr(tasks, ready)()
         endless = not task.environment.terminates or isinstance(task.environment, CartPole)
-        limit = task.horizon if endless else None
-        gymnasium.register(name, make, vector_entry_point=make, max_episode_steps=limit)
+        gymnasium.register(
+            f"pgcore/{type(task.environment).__name__}-v0",
+            entry_point=f"{__name__}:_make",
+            vector_entry_point=f"{__name__}:_make",
+            max_episode_steps=task.horizon if endless else None,
+            kwargs={"task": ready},
+        )
 
 
 _register()

@@ -1,17 +1,19 @@
 """The update loop."""
 
-import contextlib
 import os
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
+from typing import TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._checks import Array
 from ._compute import Compute
+from ._curve import Evaluate
 from ._progress import progress_bar
 from ._seeds import Seed
 from .estimators import Estimator
@@ -19,6 +21,8 @@ from .learner import Learner, advance
 from .methods import Method, Recipe
 from .steps import Step
 from .task import Task
+
+Path: TypeAlias = str | os.PathLike[str]
 
 
 def learn(
@@ -29,10 +33,10 @@ def learn(
     episodes: int,
     theta: ArrayLike | None = None,
     rng: Seed = None,
-    evaluate: bool | None = None,
+    evaluate: Evaluate = None,
     callback: Callable[[Learner], object] | None = None,
     progress: bool | None = None,
-    save: str | os.PathLike[str] | None = None,
+    save: Path | None = None,
     save_every: float = 10.0,
     resume: bool = False,
     workers: int | None = None,
@@ -43,13 +47,14 @@ def learn(
     `task` may be a function of θ to maximise, starting from `theta`. It may also be a learner to go
     on with; `episodes` then includes those that it has used.
 
-    `callback(run)` is called after every update, and stops the run by returning True. Ctrl-C also
-    stops it, and returns what was learned; any other exception carries that as `error.run`.
+    `evaluate` chooses the learning curve, as for a `Learner`. `callback(run)` is called after every
+    update, and stops the run by returning True. Ctrl-C also stops it, and returns what was learned;
+    any other exception carries that as `error.run`.
 
     With `save`, the run is written there every `save_every` seconds and when it stops. If the file
-    exists, `resume=True` goes on from it, and without that it is an error.
+    exists, `resume=True` goes on from it. It is never replaced by another run.
     """
-    compute, period = Compute.of(workers, executor), check.non_negative("save_every", save_every)
+    period = check.non_negative("save_every", save_every)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the run, got {callback!r}.")
     if check.flag("resume", resume) and save is None:
@@ -66,40 +71,84 @@ def learn(
                 raise ValueError(
                     "theta must be given, as the point where a function's search starts."
                 )
-            task = Task.from_function(task, check.real_array("theta", theta).size)
-        if save is None or not os.path.exists(save):
+            theta = check.real_array("theta", theta)
+            task = Task.from_function(task, theta.size)
+        if save is None or not (os.path.exists(save) and os.path.getsize(save)):
             run = Learner(task, estimator, step, theta=theta, rng=rng, evaluate=evaluate)
         elif resume:
-            run = Learner.load(save, task, estimator, step)
+            run = Learner.load(save, task, estimator, step, evaluate=evaluate)
+            run._require_start(save, theta, rng)
         else:
             raise FileExistsError(f"{save} exists; go on from it with resume=True, or remove it.")
-    size, used = run._method.rollouts(run.task), run._state.episodes
-    updates = max(0, budget(run.task, run._method, episodes) - used) // size
-    due, run.interrupted = 0.0, False
+    episodes, compute = (
+        budget(run.task, run._method, episodes),
+        Compute.of(workers, executor, run.task),
+    )
 
     try:
-        with progress_bar(updates * size, progress) as report:
-            for _ in range(updates):
-                if save is not None and time.monotonic() >= due:
-                    run.save(save)
-                    due = time.monotonic() + period
-                advance([run], compute)
-                report(size, run.estimate)
-                if callback is not None and callback(run):
-                    break
-        run._curve.catch_up(run._state.episodes, compute.threads)
-    except KeyboardInterrupt:
-        run.interrupted = True
-        warnings.warn(f"Interrupted after {run.updates} updates; returning the run.", stacklevel=2)
-    except Exception as error:
+        with run._driven(save):
+            run.interrupted = False
+            if save is not None:
+                run.save(save)  # so that a file that cannot be had is found before any episode
+            try:
+                _update(run, episodes, compute, callback, progress, save, period)
+            except BaseException as error:
+                _save_after(error, run, save)
+        if run.interrupted:
+            warnings.warn(
+                f"Interrupted after {run.updates} updates; returning the run.", stacklevel=2
+            )
+    except BaseException as error:
         vars(error)["run"] = run
-        if save is not None:
-            with contextlib.suppress(Exception):  # the first error is the one to report
-                run.save(save)
         raise
+    return run
+
+
+def _update(
+    run: Learner,
+    episodes: int,
+    compute: Compute,
+    callback: Callable[[Learner], object] | None,
+    progress: bool | None,
+    save: Path | None,
+    period: float,
+) -> None:
+    size, due = run._method.rollouts(run.task), time.monotonic() + period
+    run._measure_again(compute)
+    run._catch_up_if_due(compute.threads)
+    with progress_bar(max(0, episodes - run._state.episodes) // size * size, progress) as report:
+        while run._state.episodes + size <= episodes:
+            advance([run], compute)
+            run._catch_up_if_due(compute.threads)
+            report(size, run.estimate)
+            if callback is not None and _is_true(callback(run)):
+                break
+            if save is not None and time.monotonic() >= due:
+                run.save(save)
+                due = time.monotonic() + period
+    run._finish_curve(compute.threads)
     if save is not None:
         run.save(save)
-    return run
+
+
+def _is_true(answer: object) -> bool:
+    """Python's or an array library's. A callback that ends in `file.write(...)` returns a count."""
+    is_flag = getattr(answer, "dtype", type(answer)) == bool  # noqa: E721
+    return is_flag and np.size(answer) == 1 and bool(answer)  # type: ignore[arg-type]
+
+
+def _save_after(error: BaseException, run: Learner, save: Path | None) -> None:
+    """Raises the error again, unless it was Ctrl-C and the run is safe."""
+    run.interrupted = isinstance(error, KeyboardInterrupt)
+    try:
+        if save is not None:
+            run.save(save)
+    except Exception as failure:
+        if run.interrupted:
+            raise
+        error.add_note(f"The run could not be saved ({failure}); it is in this error's `run`.")
+    if not run.interrupted:
+        raise error
 
 
 def budget(task: Task, method: Method, episodes: int) -> int:

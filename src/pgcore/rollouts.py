@@ -19,6 +19,10 @@ class Rollouts:
     """n episodes of at most T steps. Steps after an episode's end hold zeros."""
 
     task: Task
+    theta: Array
+    """The parameters that acted, (d,)."""
+    explore: bool
+    """Whether the policy's noise was on."""
     returns: Array
     """Σ_t γ^t r_t, (n,)."""
     rewards: Array

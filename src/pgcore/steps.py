@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from . import _checks as check
-from ._checks import Array, Shape
+from ._checks import Array
 from .estimators import Estimate, Estimator
 
 Memory: TypeAlias = tuple[Array, ...]
@@ -39,6 +39,11 @@ class Step(ABC):
 
     rate: float | Callable[[int], float]
 
+    @property
+    def _memory_names(self) -> tuple[str, ...]:
+        """Of its arrays, each of which is like θ. Those of a user's step have numbers."""
+        return ()
+
     def __post_init__(self) -> None:
         if not callable(self.rate):
             check.positive("rate", self.rate)
@@ -54,8 +59,11 @@ class Step(ABC):
     def _length(self, update: int) -> float:
         return check.non_negative("rate", self.rate(update)) if callable(self.rate) else self.rate
 
-    def _memory_shapes(self, d: int) -> list[Shape] | None:
-        return None
+    def _named(self, memory: Memory) -> dict[str, Array]:
+        if not isinstance(memory, tuple | list | None):
+            raise TypeError(f"a step's memory must be a tuple of arrays, got {memory!r}.")
+        names = self._memory_names
+        return {f"step.{names[i] if i < len(names) else i}": x for i, x in enumerate(memory or ())}
 
     def _check_fit(self, estimator: Estimator) -> None:  # noqa: B027
         """Raise ValueError if this step cannot use that estimator's results."""
@@ -107,6 +115,10 @@ class Adam(Step):
     beta1: float = 0.9
     beta2: float = 0.999
 
+    @property
+    def _memory_names(self) -> tuple[str, ...]:
+        return ("mean", "square") if type(self) is Adam else ()
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, beta in ("beta1", self.beta1), ("beta2", self.beta2):
@@ -122,6 +134,3 @@ class Adam(Step):
             gradient**2 - square
         )
         return mean / np.sqrt(np.where(square > 0, square, np.inf)), (mean, square)
-
-    def _memory_shapes(self, d: int) -> list[Shape] | None:
-        return [(d,), (d,)] if type(self) is Adam else None

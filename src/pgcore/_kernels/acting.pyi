@@ -9,5 +9,4 @@ def act(
     key: int | None = None,
     steps: int = 1,
     rollout: int = 0,
-    give_noise: bool = False,
 ) -> Array: ...

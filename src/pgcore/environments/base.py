@@ -1,11 +1,18 @@
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from typing import ClassVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from .._checks import Array
 from .._constants import Constants, pack
 from .._kernels.tables import EnvironmentTable
+from .._settings import arguments_of
+
+Carried: TypeAlias = dict[str, NDArray[Any]]  # what an environment keeps from episode to episode
+T = TypeVar("T")
 
 
 class Environment(ABC):
@@ -15,8 +22,12 @@ class Environment(ABC):
     """The name of its file in pgcore_ext/environments/."""
     _costly: ClassVar[bool] = False
     """Whether episodes cost so much that learning should spend none on its curve."""
+    _opaque: ClassVar[bool] = False
+    """Whether it is the user's, so that its returns may depend on more than its settings."""
     _one_seed = False
     """Whether the rollouts of a block share a seed, so that each one's luck depends on its slot."""
+    _first_state = _first_action = 0
+    """The least value of a discrete state, and of a discrete action."""
 
     @property
     @abstractmethod
@@ -72,8 +83,37 @@ class Environment(ABC):
     def _table(self) -> EnvironmentTable:
         return EnvironmentTable(self, f"environments.{self._kernel}", pack(self._constants()))
 
-    def _exclusive(self) -> AbstractContextManager[object]:
+    def _settings(self) -> dict[str, Any]:
+        """What its returns depend on, as far as that can be seen."""
+        return arguments_of(self)
+
+    def _in_task(self, horizon: int, low: Array, high: Array) -> Self:
+        """This environment for episodes of that length, and parameters within those bounds."""
+        return self
+
+    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
         """Held during a simulation."""
+        return nullcontext()
+
+    def _watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
+        """What each thread of a simulation should call in place of `work`."""
+        return work
+
+    def _check_executor(self, executor: Executor, horizon: int) -> None:  # noqa: B027
+        """Raise ValueError if that executor's episodes would differ from the local ones."""
+
+    def _carried(self) -> Carried:
+        return {}
+
+    def _restore(self, carried: Carried) -> None:  # noqa: B027
+        """Go back to what a saved run had."""
+
+    def _starting_from(self, carried: Carried) -> AbstractContextManager[object]:
+        """Held during an update, whose running statistics must be its own run's."""
+        return nullcontext()
+
+    def _held_still(self) -> AbstractContextManager[object]:
+        """Held during an evaluation, which must change no running statistics."""
         return nullcontext()
 
     def _failure(self, status: int, rollout: int, step: int) -> BaseException:

@@ -23,4 +23,14 @@ class Catch(Environment):
         return [
             check.integer("rows", self.rows, 2, check.MAX_HORIZON),
             check.integer("columns", self.columns, 1, check.MAX_HORIZON),
+            getattr(self, "column", -1),
         ]
+
+
+@dataclass(frozen=True)
+class CatchFrom(Catch):
+    """The game in which the ball falls from this column."""
+
+    column: int = 0
+
+    stochastic = False

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import _checks as check
 from .._constants import Constants
@@ -8,8 +8,11 @@ from .base import Environment
 class Declared(Environment):
     """An environment whose sizes its user states."""
 
+    _opaque = True
+
     if TYPE_CHECKING:
         states: int
+        dt: float | None
     else:  # plain attributes in place of the properties
         states = observed = actions = choices = stochastic = terminates = _scratch = None
         _capacity = 0
@@ -35,8 +38,17 @@ class Declared(Environment):
             stochastic=False,
             terminates=True,
             _scratch=1,
+            dt=None if dt is None else check.positive("dt", dt),
         )
-        self.dt = None if dt is None else check.positive("dt", dt)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) and not name.startswith("_"):  # a task has read it already
+            raise AttributeError(f"{name} is read-only; make a new {type(self).__name__}.")
+        super().__setattr__(name, value)
+
+    def _settings(self) -> dict[str, Any]:
+        names = "states", "observed", "actions", "choices", "dt"
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         action = f"actions={self.actions}" if self.choices is None else f"choices={self.choices}"
@@ -66,7 +78,7 @@ class External(Declared):
     def _constants(self) -> Constants:
         return []
 
-    def _exclusive(self) -> NoReturn:
+    def _exclusive(self, horizon: int) -> NoReturn:
         raise ValueError(
             "pgcore cannot step an External environment; run it yourself with Learner.ask and tell."
         )

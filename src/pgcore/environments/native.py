@@ -1,18 +1,23 @@
 """Environments that are written in C, Cython or Numba."""
 
 import ctypes
-import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._constants import Constants
 from .._kernels.tables import EnvironmentTable, address_in, read_environment
+from .base import T
 from .external import Declared
+from .native_guards import MARGIN, MOST_STEPS, Trial, catching
+from .turns import turn_on
 
-ENDED_UNDECLARED = 1000  # as in the kernel
+ENDED_UNDECLARED, GUARD = 1000, 4  # as in the kernel
 
 # The arguments of pgcore.h's functions, by `block`: * is a pointer to doubles and n a ptrdiff_t.
 RESET_ARGUMENTS = {False: "***", True: "*nn**"}
@@ -23,7 +28,29 @@ def _signature(arguments: str) -> str:
     return f"intc({', '.join('CPointer(float64)' if a == '*' else 'intp' for a in arguments)})"
 
 
-class NativeEnvironment(Declared):
+class Compiled(Declared):
+    """Its functions are the user's, and cannot pass on what they raise."""
+
+    def _watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
+        return partial(_raising, work, cancel)
+
+
+def _raising(work: Callable[[], T], cancel: Callable[[], None]) -> T:
+    errors: list[BaseException] = []
+
+    def report(error: BaseException) -> None:
+        errors[1:] = [error]  # the first stays
+        cancel()
+
+    with catching(report):
+        result = work()
+    if errors:
+        errors[0].add_note("The environment's compiled step or reset raised this.")
+        raise errors[0]
+    return result
+
+
+class NativeEnvironment(Compiled):
     """An environment from compiled functions, which run in the rollout loop without the GIL.
 
     `step` and `reset` are Numba cfuncs, ctypes functions or capsules, with the signatures of
@@ -62,7 +89,8 @@ class NativeEnvironment(Declared):
             *_counts("reset_random", reset_random),
             *_counts("step_random", step_random),
         ]
-        scratch = self.states + self.actions + 2 * sum(self._randoms)
+        scratch = self.states + self.actions + 2 * sum(self._randoms) + GUARD
+        self._tried_steps = 0
         vars(self).update(
             stochastic=any(self._randoms),
             terminates=check.flag("terminates", terminates),
@@ -81,7 +109,30 @@ class NativeEnvironment(Declared):
         )
         step = _function("step", self.step, STEP_ARGUMENTS[self.block])
         sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
-        return [reset, step, *sizes, self._own]
+        return [reset, step, *sizes, self._own, np.full(MARGIN, np.nan)]
+
+    def _settings(self) -> dict[str, Any]:
+        randoms = {"reset_random": self._randoms[:2], "step_random": self._randoms[2:]}
+        return super()._settings() | randoms | {"constants": self._own}
+
+    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+        if (steps := min(horizon, MOST_STEPS)) > self._tried_steps:
+            self._trial(steps).check()
+            self._tried_steps = steps
+        return super()._exclusive(horizon)
+
+    def _trial(self, steps: int) -> Trial:
+        rng, (reset, step, *_) = np.random.default_rng(0), self._constants()
+        actions = rng.integers(self.choices, size=(steps, 1)) if self.choices else None
+
+        def random(steps: int, uniforms: int, normals: int) -> Any:
+            return np.hstack([rng.random((steps, uniforms)), rng.normal(size=(steps, normals))])
+
+        return Trial(
+            int(reset), int(step), self.block, self._own.ravel(), self.states,
+            0.1 * random(steps, 0, self.actions) if actions is None else actions.astype(float),
+            random(1, *self._randoms[:2])[0], random(steps, *self._randoms[2:]),
+        )  # fmt: skip
 
     def _failure(self, status: int, rollout: int, step: int) -> BaseException:
         if status == ENDED_UNDECLARED:
@@ -89,7 +140,7 @@ class NativeEnvironment(Declared):
         return super()._failure(status, rollout, step)
 
 
-class NativeTable(Declared):
+class NativeTable(Compiled):
     """An environment from a `pg_environment` table."""
 
     def __init__(self, table: Any, dt: float | None) -> None:
@@ -100,7 +151,7 @@ class NativeTable(Declared):
         for name in "capacity", "scratch":
             vars(self)[f"_{name}"] = check.integer(name, fields[name], 0, check.MAX_WIDTH)
         vars(self).update(stochastic=fields["stochastic"], terminates=fields["terminates"])
-        self._lock = threading.Lock()
+        self._turn = turn_on(_address("table", table))
 
     def _constants(self) -> Constants:
         return []
@@ -108,8 +159,8 @@ class NativeTable(Declared):
     def _table(self) -> EnvironmentTable:
         return EnvironmentTable(self, _address("table", self.source), b"")
 
-    def _exclusive(self) -> AbstractContextManager[object]:
-        return self._lock if self._capacity else super()._exclusive()
+    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+        return self._turn.to_step() if self._capacity else super()._exclusive(horizon)
 
 
 def _counts(name: str, counts: Any) -> list[int]:

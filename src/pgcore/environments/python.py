@@ -1,10 +1,9 @@
 """Environments that are written in Python."""
 
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +12,7 @@ from .. import _checks as check
 from .._checks import Array
 from .._constants import Constants
 from .external import Declared
+from .turns import Turn
 
 
 class InPython(Declared):
@@ -28,7 +28,7 @@ class InPython(Declared):
         self._rewards, self._ended, self._seeds = np.zeros((3, capacity))
         self._limits = np.empty((self.actions, 2))
         self._limits[:, 0], self._limits[:, 1] = low, high
-        self._lock, self._busy = threading.RLock(), False
+        self._turn = Turn()
         self._error: BaseException | None = None
 
     @abstractmethod
@@ -44,16 +44,8 @@ class InPython(Declared):
         addresses = [array.ctypes.data for array in arrays]
         return [id(self), self.states, self.actions, *addresses, self._limits]
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        with self._lock:
-            if self._busy:
-                raise RuntimeError("an environment must not run a task on itself while it steps.")
-            try:
-                self._busy = True
-                yield
-            finally:
-                self._busy = False
+    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+        return self._turn.to_step()
 
     def _failure(self, status: int, rollout: int, step: int) -> BaseException:
         error, self._error = self._error, None
@@ -64,17 +56,28 @@ class InPython(Declared):
 
 
 class Function(InPython):
-    """One step, whose reward is a function of the action."""
+    """One step, whose reward is a function of the action. That is clipped to the task's bounds."""
 
-    def __init__(self, function: Callable[[Array], float], size: int) -> None:
+    def __init__(
+        self,
+        function: Callable[[Array], float],
+        size: int,
+        low: ArrayLike = -np.inf,
+        high: ArrayLike = np.inf,
+    ) -> None:
         if not callable(function):
             raise TypeError(f"function must be callable, got {function!r}.")
         self.function = function
         self._declare(1, None, check.integer("n_parameters", size, 1, check.MAX_WIDTH), None)
-        self._open(1)
+        self._open(1, low, high)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self.function, self.actions)
+
+    def _in_task(self, horizon: int, low: Array, high: Array) -> Self:
+        bounded = type(self)(self.function, self.actions, low[: self.actions], high[: self.actions])
+        bounded._turn = self._turn
+        return bounded
 
     def _reset(self, count: int) -> None:
         self._states[0] = 1

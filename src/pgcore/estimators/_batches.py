@@ -6,7 +6,7 @@ from .._checks import Array
 from .._compute import Compute, cut
 from .._kernels.summaries import moments
 from .._seeds import Keys
-from .._simulation import GROUP, WIDEST_GROUP, DivergenceError, Sampling, simulate
+from .._simulation import GROUP, WIDEST_GROUP, Sampling, simulate
 from .._store import Store
 from ..task import Task
 
@@ -25,37 +25,21 @@ def run_batches(
             return np.concatenate(results, axis=1 if sampling.pooled else 2), groups[0]
     if limited and sampling.credit:
         batches = [
-            _by_groups(task, sampling, thetas, keys, i, rollouts, compute) for i in range(len(keys))
+            _by_groups(task, sampling, theta, keys[i : i + 1], rollouts, compute)
+            for i, theta in enumerate(thetas)
         ]
         return np.array(batches), GROUP
     simulation = simulate(task, sampling, thetas, keys, rollouts, compute.threads)
     return simulation.results, simulation.group
 
 
-def stored(
-    task: Task, thetas: Array, keys: Keys, row: int, rollouts: range, compute: Compute, critic: bool
-) -> Store:
-    try:
-        key = keys[row : row + 1]
-        return Store.simulated(task, thetas[row].copy(), key, rollouts, compute, critic)
-    except DivergenceError as error:
-        error._row = row
-        raise
-
-
 def _by_groups(
-    task: Task,
-    sampling: Sampling,
-    thetas: Array,
-    keys: Keys,
-    row: int,
-    rollouts: range,
-    compute: Compute,
+    task: Task, sampling: Sampling, theta: Array, key: Keys, rollouts: range, compute: Compute
 ) -> Array:
     """For an environment that cannot run a whole group at once: store each group, then score it."""
     parts = []
     for group in cut(rollouts, GROUP):
-        store = stored(task, thetas, keys, row, group, compute, False)
+        store = Store.simulated(task, theta.copy(), key, group, compute, False)
         columns = store.credited(sampling.credit, sampling.baseline)
         parts.append(moments(columns) if sampling.pooled else columns)
     return np.concatenate(parts, axis=0 if sampling.pooled else 1)

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -15,8 +15,9 @@ from .._simulation import WIDEST_GROUP, DivergenceError, Sampling
 from .._store import Store
 from .._threads import count_workers
 from ..episodes import Episodes
+from ..rollouts import Rollouts
 from ..task import Task
-from ._batches import run_batches, stored
+from ._batches import run_batches
 from .estimate import Estimate
 from .summaries import Average, Regression, Summary, Sums
 
@@ -60,25 +61,48 @@ class Estimator(ABC):
     ) -> Estimate:
         """The gradient at θ. It is the same to the bit for any `workers` and `executor`."""
         check.instance("task", task, Task, "a Task")
-        thetas = check.parameters(theta, task.n_parameters)[None]
-        return self._estimate_each(task, thetas, one_key(rng), Compute.of(workers, executor))[0]
+        theta = check.parameters(theta, task.n_parameters)
+        self._require_bounds(task, theta)
+        compute = Compute.of(workers, executor, task)
+        return self._simulate_each(task, theta[None], one_key(rng), compute)[0]
+
+    def _require_bounds(self, task: Task, theta: Array) -> None:
+        """Only pgcore's own simulations may run at a θ outside them, and never perturbed."""
+        if task.environment._opaque or not isinstance(self, ScoreEstimator):
+            task._require_within_bounds(theta)
 
     def _together(self, task: Task) -> int:
         """How many estimates to make in one call: enough to fill the lanes, in bounded memory."""
-        if self._sampling(task) is None or task.environment._capacity:
+        if self._sampling(task) is None or task.environment._capacity or self._overridden():
             return 1
         return max(1, min(SLAB // 2, SLAB_NUMBERS // task.n_parameters) // self.rollouts)
 
     def _estimate_each(
         self, task: Task, thetas: Array, keys: Keys, compute: Compute
     ) -> list[Estimate]:
+        """What `estimate` gives for each of `thetas` (m, d), even if a subclass overrides it."""
+        if type(self).estimate is Estimator.estimate:
+            return self._simulate_each(task, thetas, keys, compute)
+        options: dict[str, Any] = {"workers": compute.threads, "executor": compute.executor}
+        return [
+            _checked(self, self.estimate(task, theta.copy(), rng=key, **options))
+            for theta, key in zip(thetas, keys.tolist(), strict=True)
+        ]
+
+    def _overridden(self) -> bool:
+        return type(self).estimate is not Estimator.estimate
+
+    def _simulate_each(
+        self, task: Task, thetas: Array, keys: Keys, compute: Compute
+    ) -> list[Estimate]:
         """An estimate for each of `thetas` (m, d), simulated together so that lanes are full."""
         sampling, (m, d) = self._sampling(task), thetas.shape
-        if sampling is None:
-            assert isinstance(self, ScoreEstimator)
-            rollouts, critic = range(self.rollouts), self._has_critic()
-            stores = (stored(task, thetas, keys, i, rollouts, compute, critic) for i in range(m))
-            return list(map(self._from_store, stores))
+        if isinstance(self, ScoreEstimator) and (sampling is None or self._reads_episodes()):
+            return [
+                self._from_any(self._simulate(task, thetas[i].copy(), keys[i : i + 1], compute))
+                for i in range(m)
+            ]
+        assert sampling is not None
         totals: list[Sums] = []
         paired = sampling.perturbed > 0 and task.environment.stochastic
         for slab in _slabs(self.rollouts, d, sampling.pooled):
@@ -87,13 +111,16 @@ class Estimator(ABC):
                 part: Sums = (
                     Average.of_groups(results[row], len(slab), group)
                     if sampling.pooled
-                    else self._of_columns(results[row], paired)
+                    else self._of_bounded(task, thetas[row], results[row], paired)
                 )
                 if slab.start:
                     totals[row] = totals[row].merge(part)
                 else:
                     totals.append(part)
         return [self._finish(total, d) for total in totals]
+
+    def _of_bounded(self, task: Task, theta: Array, columns: Array, paired: bool) -> Sums:
+        return self._of_columns(columns, paired)
 
     def _of_columns(self, columns: Array, paired: bool) -> Sums:
         return Regression.of(columns, paired)
@@ -116,18 +143,20 @@ class Estimator(ABC):
 class ScoreEstimator(Estimator):
     """One that needs only scores and rewards, which may come from anywhere."""
 
-    def from_episodes(self, episodes: Episodes, *, workers: int | None = None) -> Estimate:
+    def from_episodes(
+        self, episodes: Episodes | Rollouts, *, workers: int | None = None
+    ) -> Estimate:
         """The gradient from all of `episodes`, whatever `rollouts` is."""
-        check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
+        episodes = Episodes._of(episodes)
         self._require_enough(len(episodes))
         return _apply(self._from_store, episodes, workers)
 
-    def summarize(self, episodes: Episodes, *, workers: int | None = None) -> Summary:
+    def summarize(self, episodes: Episodes | Rollouts, *, workers: int | None = None) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and then `estimate`.
 
         Each batch has a baseline of its own.
         """
-        check.instance("episodes", episodes, Episodes, "pgcore.Episodes")
+        episodes = Episodes._of(episodes)
         sums = _apply(self._summarize, episodes, workers)
         return self._summary(sums, episodes._store.d, len(episodes))
 
@@ -135,11 +164,33 @@ class ScoreEstimator(Estimator):
         """Whether it reads the states, even if the policy does not."""
         return False
 
+    def _fits_values(self) -> bool:
+        """Whether it has a value function, which can learn from a learner's earlier episodes."""
+        return self._has_critic()
+
+    def _reads_episodes(self) -> bool:
+        """Whether a subclass has a `from_episodes` of its own."""
+        return type(self).from_episodes is not ScoreEstimator.from_episodes
+
+    def _simulate(self, task: Task, theta: Array, key: Keys, compute: Compute) -> Store:
+        return Store.simulated(task, theta, key, range(self.rollouts), compute, self._has_critic())
+
+    def _from_any(self, store: Store) -> Estimate:
+        if self._reads_episodes():
+            return _checked(self, self.from_episodes(Episodes._of(store), workers=store.workers))
+        return self._from_store(store)
+
     def _from_store(self, store: Store) -> Estimate:
         return self._summarize(store).estimate()
 
     def _summarize(self, store: Store) -> Sums:
         raise ValueError(f"{self!r} needs several passes, so it takes its episodes all at once.")
+
+
+def _checked(estimator: Estimator, estimate: Estimate) -> Estimate:
+    check.instance(f"the result of {type(estimator).__name__}", estimate, Estimate, "an Estimate")
+    check.integer("the episodes of an estimate", estimate.episodes, 1, check.MAX_ROLLOUTS)
+    return estimate
 
 
 def _apply(method: Callable[[Store], T], episodes: Episodes, workers: int | None) -> T:

@@ -1,5 +1,6 @@
 """Baselines beyond the mean. Each episode's comes from the others, so none adds bias."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -19,7 +20,8 @@ from .critic import EPISODES_OF, FOLDS, Critic, of_others
 class ValueBaseline:
     """A fitted value V(s, t): each step's mean, plus `features` of s times a quadratic in t.
 
-    `Reinforce` uses the value of the first state.
+    `Reinforce` uses the value of the first state. Where a learner's updates have fewer than 8
+    episodes, V is fitted to those of its earlier updates too.
     """
 
     features: Features = Polynomial(2)
@@ -28,6 +30,9 @@ class ValueBaseline:
         check.instance("features", self.features, Features, "one of pgcore.features")
 
     def _weights(self, store: Store, credit: Credit) -> Array:
+        return self._advantages(store.for_critic, credit)[: len(store.rewards)]
+
+    def _advantages(self, store: Store, credit: Credit) -> Array:
         states = store.observed("ValueBaseline")
         episodes = np.arange(store.n).repeat(store.lengths)
         steps = ranges(0, store.lengths)
@@ -72,14 +77,20 @@ Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None
 
 
 def optimal_columns(store: Store, credit: Credit) -> Array:
-    """Each episode's term, with the baseline E[ψ² G] / E[ψ²] for each parameter (and step)."""
+    """Each episode's term, with the baseline E[ψ² G] / E[ψ²] for each parameter (and step).
+
+    Where no other episode has a score, the baseline is their plain mean.
+    """
     check.fits("The scores of these episodes", 16 * store.d * store.n)
     columns = np.vstack([np.zeros((store.d, store.n)), store.returns])
+    to_go, less_mean = (store.weights(credit, baseline) for baseline in (False, True))
+    pieces: Iterable[tuple[Array, Indices]]
     if credit == Credit.RETURN:
-        scores = store.credited(Credit.UNIT, False)[:-1, None]
-        add_optimal_terms(scores, store.returns[None], columns)
-        return columns
-    to_go = store.weights(credit, baseline=False)
-    for scores, rows in store.scores.each_stretch():
-        add_optimal_terms(scores, to_go[rows], columns)
+        pieces = [(store.credited(Credit.UNIT, False)[:-1, None], store.starts[None])]
+    else:
+        pieces = store.scores.each_stretch()
+    for scores, rows in pieces:
+        returns = to_go[rows]
+        # Measured from the first episode, equal returns leave exactly zero.
+        add_optimal_terms(scores, returns - returns[:, :1], less_mean[rows], columns)
     return columns

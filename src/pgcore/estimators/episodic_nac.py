@@ -43,6 +43,9 @@ class EpisodicNAC(ScoreEstimator):
     def _has_critic(self) -> bool:
         return isinstance(self.baseline, Features)
 
+    def _fits_values(self) -> bool:
+        return False
+
     def _from_store(self, store: Store) -> Estimate:
         if isinstance(self.baseline, Features):
             return _with_start_features(store, self.baseline)

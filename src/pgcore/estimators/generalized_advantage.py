@@ -5,6 +5,7 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Array
 from .._linalg import product
+from .._simulation import Credit
 from .._store import Store
 from ..features import Features, Polynomial
 from ..task import Task
@@ -42,7 +43,8 @@ class GeneralizedAdvantage(ScoreEstimator):
         return True
 
     def _summarize(self, store: Store) -> Average:
-        return Average.of_pieces(store.each_columns(self._advantages(store)))
+        advantages = self._advantages(store.for_critic)[: len(store.rewards)]
+        return Average.of_pieces(store.each_columns(advantages))
 
     @np.errstate(invalid="ignore", over="ignore")  # the critic reports these as errors
     def _advantages(self, store: Store) -> Array:
@@ -53,8 +55,12 @@ class GeneralizedAdvantage(ScoreEstimator):
             )
         rewards, last = store.rewards, store.starts + store.lengths - 1
         # If all episodes end alike, an offset says nothing about the actions and only burdens V.
-        if store.lengths[0] == store.lengths[-1] and len(set(store.terminated.tolist())) == 1:
-            rewards = rewards - store.to_go(rewards, 1.0)[store.starts].mean() / store.lengths[0]
+        alike = store.lengths[0] == store.lengths[-1] and len(set(store.terminated.tolist())) == 1
+        if alike and store.n > 1 and not store.weights(Credit.REWARD_TO_GO, True).any():
+            return np.zeros(len(rewards))  # all earned the same, so δ is only the critic's error
+        if alike or not store.terminated.any():
+            rewards = rewards - rewards[store.starts[0]]  # a constant reward leaves exactly zero
+            rewards -= store.to_go(rewards, 1.0)[store.starts].sum() / store.lengths.sum()
 
         # V(s_t) is fitted to the reward to go, plus the discounted V of where the episode was cut.
         ones, at_end = np.ones((len(rewards), 1)), np.zeros(len(rewards))

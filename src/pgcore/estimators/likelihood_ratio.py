@@ -28,6 +28,10 @@ class _LikelihoodRatio(ScoreEstimator):
 
     def _sampling(self, task: Task) -> Sampling | None:
         task.policy._check_score()
+        if self.baseline == "optimal" and self.rollouts == 1:
+            raise ValueError(
+                "baseline 'optimal' needs at least 2 rollouts; a ValueBaseline learns from one."
+            )
         if self.baseline in ("mean", None):
             return Sampling(True, self._credit, self.baseline is not None, pooled=True)
         return None

@@ -7,6 +7,7 @@ import scipy.linalg
 from .. import _checks as check
 from .._checks import Array
 from .._linalg import product, solve
+from .._scores import PIECE, ranges
 from .._simulation import DivergenceError
 from .._store import Store
 from ..task import Task
@@ -18,6 +19,11 @@ from .summaries import Average
 
 MOST_SOLVED_DIRECTLY = 300
 ERROR_GROUPS = 32
+DAMPING = 0.01  # of the information that the episodes hold about a network's output bias
+# The least eigenvalue of the scores' correlations is usually above this for a linear policy, and
+# far below for a network. Under `DEPENDENT` it is rounding, as between a softmax's preferences.
+NEARLY_DEPENDENT, DEPENDENT = 1e-3, 1e-11
+MOST_INSPECTED = 10_000  # steps
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,8 @@ class NaturalGradient(ScoreEstimator):
     form F. "auto" solves directly up to 300 parameters.
 
     A network's F is nearly singular, so its default `damping` is 0.01 / σ² for each step of an
-    episode. For other policies it is 0.
+    episode. For other policies it is 0. Scores that come as arrays are damped alike, by 0.01 of
+    F's largest entry, if they are nearly dependent.
     """
 
     baseline: Literal["mean"] | ValueBaseline | None = "mean"
@@ -66,9 +73,15 @@ class NaturalGradient(ScoreEstimator):
         return way(store, weights, plain)
 
     def _damping(self, store: Store) -> float:
-        if self.damping is not None or not getattr(store.policy, "hidden", ()):
-            return float(self.damping or 0)
-        return float(0.01 * store.lengths.mean() * np.mean(store.policy.sigmas(store.theta) ** -2))
+        if self.damping is not None:
+            return float(self.damping)
+        if not store.known_policy:
+            per_step = _largest_square_if_nearly_dependent(store)
+        elif getattr(store.policy, "hidden", ()):
+            per_step = float(np.mean(store.policy.sigmas(store.theta) ** -2))
+        else:
+            per_step = 0.0
+        return float(DAMPING * store.lengths.mean() * per_step)
 
     def _directly(self, store: Store, weights: Array, plain: Estimate) -> Estimate:
         fisher = store.scores.fisher() / store.n
@@ -113,6 +126,22 @@ class NaturalGradient(ScoreEstimator):
 
         gradient = descend(plain.gradient)
         return Estimate(gradient, standard_error, store.n, plain.mean_return, None, fisher_norm)
+
+
+def _largest_square_if_nearly_dependent(store: Store) -> float:
+    """The largest mean ψ² of the user's scores, which for a network is about 1 / σ²; or else 0."""
+    steps = ranges(store.starts, store.lengths)
+    most = max(MOST_SOLVED_DIRECTLY, min(MOST_INSPECTED, 4 * PIECE // store.d))
+    scores = store.inputs[steps[np.linspace(0, len(steps) - 1, min(len(steps), most), dtype=int)]]
+    squares = np.einsum("ti,ti->i", scores, scores)
+    # If some of the parameters are nearly dependent, so are all.
+    some = np.flatnonzero(squares)[-MOST_SOLVED_DIRECTLY:]
+    if not (len(some) and check.all_finite(squares)):
+        return 0.0
+    standard = scores[:, some] / np.sqrt(squares[some])
+    values = scipy.linalg.eigvalsh(product(standard.T, standard))
+    nearly_dependent = values[values > DEPENDENT].min() < NEARLY_DEPENDENT
+    return float(squares.max() / len(scores)) if nearly_dependent else 0.0
 
 
 def sandwich(store: Store, matrix: Array, residuals: Array, rank: int) -> Array:

@@ -13,12 +13,15 @@ from .base import Estimator
 from .estimate import Estimate
 from .summaries import Average, GrowingRegression, Summary, Sums
 
+OUT_OF_REACH = 9.0  # standard deviations, further than any normal that the kernels draw
+
 
 @dataclass(frozen=True)
 class PerturbingEstimator(Estimator):
     """With Δθ ~ N(0, sigma² I), it estimates the gradient of the smoothed noise-free return.
 
-    A learned σ is left alone.
+    θ + Δθ is clipped to the task's bounds, and the estimate rests on the change that is left. A
+    learned σ is left alone.
     """
 
     sigma: float = 0.5
@@ -28,6 +31,8 @@ class PerturbingEstimator(Estimator):
         vars(self)["sigma"] = check.positive("sigma", self.sigma)
 
     def _sampling(self, task: Task) -> Sampling:
+        if type(self).from_perturbations is not PerturbingEstimator.from_perturbations:
+            check.not_overridden(self, ("from_perturbations",), "on a task, override estimate")
         return Sampling(perturbed=task.policy.n_weights, spread=self.sigma)
 
     def from_perturbations(self, perturbations: ArrayLike, returns: ArrayLike) -> Estimate:
@@ -35,6 +40,11 @@ class PerturbingEstimator(Estimator):
         columns = _columns(perturbations, returns)
         self._require_enough(columns.shape[1])
         return self._finish(self._of_columns(columns, False), len(columns) - 1)
+
+    def _from_trials(self, task: Task, theta: Array, tried: Array, returns: Array) -> Estimate:
+        """From the parameters that were tried around θ, (n, d)."""
+        columns = _columns((tried - theta)[:, : task.policy.n_weights], returns)
+        return self._finish(self._of_bounded(task, theta, columns, False), len(theta))
 
     def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and `estimate`."""
@@ -74,6 +84,16 @@ class PGPE(PerturbingEstimator):
     episodes than parameters.
     """
 
+    @np.errstate(all="ignore")
+    def _of_bounded(self, task: Task, theta: Array, columns: Array, paired: bool) -> Sums:
+        """Clipping shifts and narrows Δθ. Undoing both keeps the estimate of a slope unbiased."""
+        low, high = (((side - theta) / self.sigma)[: len(columns) - 1] for side in task._box)
+        if max(low.max(), -high.min()) > -OUT_OF_REACH:
+            mean, variance = _clipped_normal(low, high)
+            columns[:-1] -= self.sigma * mean[:, None]
+            columns[:-1] /= np.where(variance > 0, variance, np.inf)[:, None]
+        return self._of_columns(columns, paired)
+
     @np.errstate(all="ignore")  # the average reports what is not finite
     def _of_columns(self, columns: Array, paired: bool) -> Sums:
         n, weights = columns.shape[1], columns[-1].copy()
@@ -84,11 +104,24 @@ class PGPE(PerturbingEstimator):
         return Average.of(columns)
 
 
+def _clipped_normal(low: Array, high: Array) -> tuple[Array, Array]:
+    """The mean and the variance of a standard normal that is clipped to low ≤ 0 ≤ high."""
+    from scipy.special import erf
+
+    def moments_of_half(limit: Array) -> tuple[Array, Array]:
+        limit = np.minimum(limit, OUT_OF_REACH)
+        inside, peak = erf(limit / np.sqrt(2)) / 2, 1 / np.sqrt(2 * np.pi)
+        first = limit * (0.5 - inside) - peak * np.expm1(-(limit**2) / 2)
+        second = limit**2 * (0.5 - inside) + inside - limit * peak * np.exp(-(limit**2) / 2)
+        return first, second
+
+    (below, below_squared), (above, above_squared) = moments_of_half(-low), moments_of_half(high)
+    return above - below, below_squared + above_squared - (above - below) ** 2
+
+
 def _columns(perturbations: ArrayLike, returns: ArrayLike) -> Array:
     changes = check.finite_array("perturbations", perturbations)
     if changes.ndim != 2 or not changes.size:
         raise ValueError(f"perturbations must have shape (n, d), got {changes.shape}.")
-    values = check.shaped(
-        "returns", np.atleast_1d(check.real_array("returns", returns)), (len(changes),)
-    )
+    values = check.shaped("returns", check.column("returns", returns), (len(changes),))
     return np.ascontiguousarray(np.vstack([changes.T, values]))

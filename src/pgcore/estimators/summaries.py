@@ -4,6 +4,7 @@ Each is made from `columns`, (d + 1, n): d numbers for each of n episodes, then 
 array is centred in place.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -20,6 +21,9 @@ from .._simulation import DivergenceError
 from .estimate import Estimate
 
 EPSILON = float(np.finfo(float).eps)
+# Steps such as Adam's make any gradient full size, so one that is only rounding must be exactly 0.
+ROUNDING = 16 * EPSILON  # of returns that count as equal
+NO_GRADIENT = 1e-9  # of such returns, where a score of up to a million multiplies that rounding
 
 
 class Sums(Protocol):
@@ -76,9 +80,10 @@ class Average:
         return type(self)(count, mean, self.squares + other.squares + gap**2)
 
     def estimate(self) -> Estimate:
-        return Estimate(
-            self.mean[:-1].copy(), self.standard_error, self.count, float(self.mean[-1])
-        )
+        gradient, mean_return = self.mean[:-1].copy(), float(self.mean[-1])
+        if _equal_returns(self.squares[-1], mean_return, self.count):
+            gradient[abs(gradient) <= NO_GRADIENT * abs(mean_return)] = 0
+        return Estimate(gradient, self.standard_error, self.count, mean_return)
 
     def standard_error(self) -> Array:
         n, squares = self.count, self.squares[:-1]
@@ -105,9 +110,14 @@ class Regression:
     @classmethod
     def of(cls, columns: Array, paired: bool = False) -> Self:
         count = columns.shape[1]
+        check.fits("A regression on this many episodes and parameters", 16 * columns.size)
         differences = columns[:, 1::2] - columns[:, : count - 1 : 2] if paired else None
-        mean = _check_finite(kernel.moments(columns))[0]
-        data = columns if differences is None else differences
+        mean, squares = _check_finite(kernel.moments(columns))
+        data = columns
+        if differences is not None:
+            data, squares = differences, np.square(differences[-1:]).sum(axis=1)
+        if _equal_returns(squares[-1], float(mean[-1]), count):
+            data[-1] = 0
         factor = kernel.triangulate(data)
         return cls(count, mean, factor, *_solve(factor, count), paired, data)
 
@@ -176,6 +186,10 @@ class GrowingRegression:
 
 def _both(a: Regression | None, b: Regression | None) -> Regression | None:
     return a.merge(b) if a and b else a or b
+
+
+def _equal_returns(squares: float, mean: float, count: int) -> bool:
+    return count > 1 and math.sqrt(squares / count) <= ROUNDING * abs(mean)
 
 
 def _check_finite(moments: Array) -> Array:

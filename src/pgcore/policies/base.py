@@ -61,6 +61,7 @@ class Policy(ABC):
 
     def _placed_in(self, environment: Environment) -> Self:
         """This policy as it acts on the environment. Raises ValueError if it cannot."""
+        self._check_overrides()
         own, other = type(self).__name__, type(environment).__name__
         if self.discrete != (environment.choices is not None):
             kinds = ("discrete", "continuous") if self.discrete else ("continuous", "discrete")
@@ -73,6 +74,10 @@ class Policy(ABC):
             )
         return self
 
+    def _check_overrides(self) -> None:
+        names = "act", "noise", "log_probability", "probabilities", "sigmas", "path"
+        check.not_overridden(self, names, "a policy runs in compiled code")
+
     def _check_score(self) -> None:
         """Raise ValueError if ∇log π does not exist."""
         if 0 in (self.sigma if isinstance(self.sigma, tuple) else (self.sigma,)):
@@ -83,10 +88,11 @@ class Policy(ABC):
 
     def _check_shared_fields(self) -> None:
         vars(self)["learn_sigma"] = check.flag("learn_sigma", self.learn_sigma)
-        sigmas = check.shaped("sigma", self.sigma, (self.outputs,))
+        given = check.real_array("sigma", self.sigma)
+        sigmas = check.shaped("sigma", given, (self.outputs,))
         if sigmas.min() < 0:
             raise ValueError(f"sigma must not be negative, got {self.sigma}.")
-        vars(self)["sigma"] = tuple(sigmas.tolist()) if np.ndim(self.sigma) else float(sigmas[0])
+        vars(self)["sigma"] = tuple(sigmas.tolist()) if given.ndim else float(sigmas[0])
         check.integer("the number of parameters", self.n_parameters, 0, check.MAX_PARAMETERS)
 
     def _initial_sigmas(self) -> Array:

@@ -2,8 +2,8 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
@@ -20,27 +20,36 @@ from .base import Policy
 from .network import LinearGaussian
 
 
+class _Found(float):
+    """A dt that an environment or a demonstration supplied, so that the next task may change it."""
+
+
 @dataclass(frozen=True, eq=False)
 class DMP(Policy):
     """The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and τ² ż = α (β (goal − y) − τ z).
 
-    y starts at `start`, and z at 0. θ holds b joint by joint. In a task, `dt` is the environment's
-    if that has one, and on a swimmer or an arm y starts wherever the joints do.
+    y starts at `start`, and z at 0. θ holds b joint by joint. Unless you give them, `dt` is that
+    of the task's environment, and `start` is 0 or wherever a swimmer's or an arm's joints start.
     """
 
     dof: int
     basis: int = 6
     sigma: ArrayLike = 0.5
     _: KW_ONLY
-    start: ArrayLike = 0.0
+    start: Any = None
     goal: ArrayLike = 0.0
     alpha: float = 8.0
     beta: float = 2.0
     dt: float | None = None
     learn_sigma: bool = False
+    _found_start: Any = field(default=None, repr=False)  # if `start` equals it, nobody chose that
 
     def __post_init__(self) -> None:
         dof = check.integer("dof", self.dof, 1, check.MAX_JOINTS)
+        if self.start is None:
+            vars(self).update(start=0.0, _found_start=np.zeros(dof))
+        if not (self.dt is None or isinstance(self.dt, _Found)):
+            vars(self)["dt"] = check.positive("dt", self.dt)
         vars(self).update(
             dof=dof,
             outputs=dof,
@@ -49,7 +58,6 @@ class DMP(Policy):
             goal=check.shaped("goal", self.goal, (dof,)),
             alpha=check.non_negative("alpha", self.alpha),
             beta=check.non_negative("beta", self.beta),
-            dt=None if self.dt is None else check.positive("dt", self.dt),
         )
         self._check_shared_fields()
         self._times()
@@ -64,7 +72,7 @@ class DMP(Policy):
 
     @abstractmethod
     def _placed_on(self, path: Array, dt: float) -> Self:
-        """This primitive with the start, and whatever else, that a demonstration fixes."""
+        """This primitive with the goal, and whatever else, that a demonstration fixes."""
 
     @property
     def n_weights(self) -> int:
@@ -90,7 +98,7 @@ class DMP(Policy):
         check.fits("This path", 32 * len(clock) * self.dof)
         self._require_stable(dt)
         try:
-            rates = act(table, theta, clock, steps=len(clock))[0]
+            rates = act(table, theta, clock, steps=len(clock))
         except OverflowError:
             raise ValueError("theta and goal must be small enough to give a finite path.") from None
         return self._integrate(rates, dt)
@@ -105,7 +113,8 @@ class DMP(Policy):
                 f"demonstration must have shape (steps, {self.dof}) with at least two steps, "
                 f"got {path.shape}."
             )
-        policy = self._placed_on(path, dt)
+        own_dt = self.dt if dt == self.dt else _Found(dt)
+        policy = replace(self._placed_on(path, dt), start=path[0], _found_start=path[0], dt=own_dt)
         theta = policy.initial_theta()
         # The path is linear in θ, so a weight's effect is the path of a joint with it alone.
         probe = replace(policy, dof=self.basis, start=0, goal=0, sigma=0, learn_sigma=False)
@@ -137,10 +146,21 @@ class DMP(Policy):
     def _placed_in(self, environment: Environment) -> Self:
         """Joints integrate the rates from where they are, so the spring must pull from there."""
         super()._placed_in(environment)
-        dt, joints = self._time_step(getattr(environment, "dt", None)), environment._joints()
+        theirs, joints = getattr(environment, "dt", None), environment._joints()
+        dt = self.dt if type(self.dt) is float else _Found(self._time_step(theirs))
         if environment._costly:  # a simulation would report its divergence, but a robot would obey
             self._require_stable(dt)
-        return replace(self, dt=dt, start=self.start if joints is None else joints)
+        if joints is None:
+            return replace(self, dt=dt)
+        start = check.shaped("start", joints, (self.dof,))
+        chosen_start = start if np.array_equal(self.start, self._found_start) else self.start
+        for name, own, needed in ("dt", dt, theirs), ("start", chosen_start, start):
+            if not np.allclose(own, np.asarray(needed), rtol=1e-6, atol=1e-12):
+                raise ValueError(
+                    f"{name} must be {needed} for the joints of {type(environment).__name__} to "
+                    f"follow the path, got {own}. Leave it out, or change the environment's."
+                )
+        return replace(self, dt=dt, start=start, _found_start=start)
 
     def _require_stable(self, dt: float) -> None:
         """Jury's test on the spring's step."""
@@ -190,7 +210,7 @@ class RhythmicDMP(DMP):
         kernel.rhythmic_features(2 * math.pi * fraction, steps, self.basis, out)
 
     def _placed_on(self, path: Array, dt: float) -> Self:
-        return replace(self, start=path[0], goal=path.mean(axis=0), dt=dt)
+        return replace(self, goal=path.mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -213,4 +233,4 @@ class DiscreteDMP(DMP):
         kernel.discrete_features(fraction, steps, self.basis, out)
 
     def _placed_on(self, path: Array, dt: float) -> Self:
-        return replace(self, start=path[0], goal=path[-1], duration=len(path) * dt, dt=dt)
+        return replace(self, goal=path[-1], duration=len(path) * dt)

@@ -1,7 +1,7 @@
 """Policies that map the features of a state through zero or more hidden layers."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from .._kernels.tables import PolicyTable
 from .._layers import network_table
 from .._seeds import Seed, draw_keys, one_key
 from ..environments import Environment
-from ..features import Features, Raw
+from ..features import Features, OneHot, Raw
 from .base import Policy
 
 
@@ -32,6 +32,7 @@ class Network(Policy):
 
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
+        check.not_overridden(self.features, ("__call__",), "features run in compiled code")
         inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
         outputs = check.integer("outputs", self.outputs, 1, check.MAX_WIDTH)
         hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
@@ -46,6 +47,7 @@ class Network(Policy):
         vars(self)["_table"] = network_table(
             inputs, self.features, widths, self._initial_sigmas(),
             bias=self._bias, softmax=self.discrete, learned_sigma=self._learned_sigma(),
+            first_action=getattr(self, "first_action", 0),
         )  # fmt: skip
 
     @property
@@ -85,7 +87,7 @@ class Network(Policy):
         It is the mean or the most likely action, unless `explore` asks for a sample.
         """
         key = int(one_key(rng)[0]) if check.flag("explore", explore) else None
-        actions = self._run(theta, states, key, False)[0]
+        actions = self._run(self._table, theta, states, key)
         return actions[..., 0].astype(np.int64)[()] if self.discrete else actions
 
     def noise(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Array:
@@ -99,13 +101,12 @@ class Network(Policy):
     def log_probability(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Any:
         """log π(a | s) for each state and action."""
         if self.discrete:
-            probabilities = self._probabilities(theta, states)
-            chosen = self._one_hot(actions, probabilities.shape[:-1])
-            return np.log(np.maximum((chosen * probabilities).sum(axis=-1), 1e-304))
+            logs = self._log_probabilities(theta, states)
+            return np.where(self._one_hot(actions, logs.shape[:-1]), logs, 0).sum(axis=-1)
         self._check_score()
         noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
         with check.in_range("actions"):
-            return -0.5 * ((noise / sigmas) ** 2 + np.log(2 * np.pi * sigmas**2)).sum(axis=-1)
+            return -(0.5 * (noise / sigmas) ** 2 + np.log(np.sqrt(2 * np.pi) * sigmas)).sum(axis=-1)
 
     def _kernel(self, horizon: int) -> PolicyTable:
         return self._table
@@ -120,39 +121,79 @@ class Network(Policy):
                 f"inputs must be {environment.observed} to match what "
                 f"{type(environment).__name__} shows of its state, got {self.inputs}."
             )
+        if (
+            isinstance(self.features, OneHot)
+            and environment._first_state
+            and not self.features.start
+        ):
+            return replace(self, features=replace(self.features, start=environment._first_state))
         return self
 
-    def _run(self, theta: ArrayLike, states: ArrayLike, key: int | None, noise: bool) -> Array:
-        """The actions, and then the noise if asked: (1 or 2, ..., outputs)."""
+    def _run(
+        self, table: PolicyTable, theta: ArrayLike, states: ArrayLike, key: int | None
+    ) -> Array:
+        """What the kernel gives as actions, (..., outputs)."""
         theta = check.parameters(theta, self.n_parameters)
         states = check.last_axis("states", states, self.inputs)
         rows = states.reshape(-1, self.inputs)
         check.fits("The actions for these states", 16 * len(rows) * self.outputs)
         try:
-            results = act(self._table, theta, rows, key, 1, 0, noise)
+            results = act(table, theta, rows, key)
         except OverflowError:
             raise ValueError(
                 f"states must give finite actions through {self.features!r}."
             ) from None
-        return results.reshape(len(results), *states.shape[:-1], self.outputs)
+        return results.reshape(*states.shape[:-1], self.outputs)
+
+    @cached_property
+    def _logit_table(self) -> PolicyTable:
+        widths, no_noise = [outputs for outputs, _ in self._shapes], np.zeros(self.outputs)
+        return network_table(self.inputs, self.features, widths, no_noise, bias=self._bias)
+
+    def _logits(self, theta: ArrayLike, states: ArrayLike) -> Array:
+        return self._run(self._logit_table, theta, states, None)
+
+    @np.errstate(under="ignore", over="ignore")
+    def _log_probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
+        """From the logits, since the probability of an unlikely action underflows."""
+        logits = self._logits(theta, states)
+        logits -= logits.max(axis=-1, keepdims=True)
+        return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
 
     def _probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        actions, noise = self._run(theta, states, None, True)
-        return np.asarray((actions[..., :1] == np.arange(self.outputs)) - noise)
+        return np.exp(self._log_probabilities(theta, states))
 
     def _one_hot(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:
-        chosen = check.shaped("actions", actions, shape)[..., None] == np.arange(self.outputs)
+        choices = getattr(self, "first_action", 0) + np.arange(self.outputs)
+        chosen = check.shaped("actions", actions, shape)[..., None] == choices
         if not chosen.any(axis=-1).all():
-            raise ValueError(f"actions must be integers from 0 to {self.outputs - 1}.")
+            raise ValueError(f"actions must be integers from {choices[0]} to {choices[-1]}.")
         return np.asarray(chosen, dtype=np.float64)
 
 
+@dataclass(frozen=True)
 class _Softmax(Network):
+    first_action: int = field(default=0, kw_only=True)
+    """Actions count up from this. A task sets it to the start of a Discrete action space."""
+
     discrete = True
+
+    def __post_init__(self) -> None:
+        limits = -check.LARGEST_LABEL, check.LARGEST_LABEL
+        vars(self)["first_action"] = check.integer("first_action", self.first_action, *limits)
+        super().__post_init__()
 
     def probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
         """Of each action, (..., outputs), for `states` of shape (..., inputs)."""
         return self._probabilities(theta, states)
+
+    def _placed_in(self, environment: Environment) -> Self:
+        placed, first = super()._placed_in(environment), environment._first_action
+        if self.first_action not in (0, first):
+            raise ValueError(
+                f"first_action must be {first} to match {environment!r}, got {self.first_action}."
+            )
+        return placed if self.first_action == first else replace(placed, first_action=first)
 
 
 @dataclass(frozen=True)

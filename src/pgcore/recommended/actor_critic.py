@@ -1,6 +1,7 @@
 """For a policy that reads states: natural steps on a critic, both from all the recent episodes."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,8 @@ from .._store import Store
 from ..asking import Report
 from ..estimators import Estimate, NaturalGradient
 from ..features import Polynomial, RadialBasis
-from ..methods import Position, Update
+from ..methods import Memory, Outcome, Position
 from ..policies.network import Network
-from ..steps import Memory
 from ..task import Task
 from .base import FromReports
 
@@ -26,6 +26,8 @@ DISCOUNTS = (0.99, 0.9, 0.7, 0.5, 0.3, 0.1)  # the first under which the policy 
 KL = 0.1  # for each step of an episode
 MOST_REWEIGHTING = 3.0
 TERM = 10  # updates between two reviews
+CHUNK = 2**22  # features that are held at once
+COPIES = 12  # of a window's steps, at the peak of an update
 
 
 class Window(NamedTuple):
@@ -50,7 +52,10 @@ class Window(NamedTuple):
             for r, n in zip(reports, lengths, strict=True)
         ]
         rewards, noise, states = map(np.concatenate, zip(*cut, strict=True))
-        actions = noise.argmax(axis=1) if policy.discrete else policy.act(theta, states) + noise
+        if policy.discrete:
+            actions = getattr(policy, "first_action", 0) + noise.argmax(axis=1)
+        else:
+            actions = policy.act(theta, states) + noise
         # Where the final state was not told, the last one stands in for it.
         finals = np.array([r.states[: n + 1][-1] for r, n in zip(reports, lengths, strict=True)])
         chances = policy.log_probability(theta, states, actions)
@@ -97,39 +102,46 @@ class ActorCritic(FromReports):
     """Its memory is a `Review` and a `Window`."""
 
     def rollouts(self, task: Task) -> int:
-        return min(16, max(2, -(-40 // task.horizon)))
+        episodes = min(16, max(2, -(-40 // task.horizon)))
+        check.fits("A critic for this many numbers in a state", 64 * task.environment.observed**2)
+        if not task.environment.terminates:
+            _require_room(task, episodes * task.horizon)
+        return episodes
 
-    def memory_shapes(self, task: Task) -> list[Shape]:
+    def memory_shapes(self, task: Task) -> dict[str, Shape]:
         seen = task.environment.observed
         action = () if task.policy.discrete else (task.policy.outputs,)
         review: list[Shape] = [(task.n_parameters,), ("term",), (), (), (), (), ()]
         episodes: list[Shape] = [("kept",), ("kept", seen), ("kept",)]
-        return [*review, *episodes, ("steps", seen), ("steps", *action), ("steps",), ("steps",)]
+        steps: list[Shape] = [("steps", seen), ("steps", *action), ("steps",), ("steps",)]
+        return dict(zip(Review._fields + Window._fields, review + episodes + steps, strict=True))
 
     def propose(self, at: Position) -> tuple[Array, bool]:
         return np.tile(at.theta, (self.rollouts(at.task), 1)), True
 
     @check.in_range("the episodes' states or rewards", DivergenceError)
-    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
-        task, theta, memory, key = at
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Outcome:
+        task, theta, memory, _, key = at
         policy, reports = task.policy, list(told.values())
         assert isinstance(policy, Network)
+        _require_room(task, sum(len(report.rewards) for report in reports))
         window, review = Window.of(policy, theta, reports), Review(theta, np.empty(0))
         # While an unstable system is being tamed, its older and wilder episodes would rule the fit
         # and pin the steps down, so they are forgotten, and so are its returns.
-        earlier = _checked(memory[7:]) if memory else None
+        earlier = _checked(memory) if memory else None
         wild = any(_usable_steps(report) < len(report.rewards) for report in reports)
         if earlier and abs(earlier.states).max() <= 10 * abs(window.states).max():
             window = earlier.followed_by(window)
             if not wild:
-                review = Review(*(x if x.ndim else float(x) for x in memory[:7]))  # type: ignore[arg-type]
+                own = (memory[name] for name in Review._fields)
+                review = Review(*(x if x.ndim else float(x) for x in own))  # type: ignore[arg-type]
         returns = [float(report.discounted(task.discount).sum()) for report in reports]
         review, start = review.after(theta, returns)
         found = start
         if start is theta:
             found, review = self._improve(task, theta, window, review, key, workers)
-        memory = tuple(np.asarray(x) for x in (*review, *window))
-        return Update(theta, found, memory, len(told), float(np.mean(returns)))
+        memory = {name: np.asarray(x) for name, x in (review._asdict() | window._asdict()).items()}
+        return Outcome.of_move(at, found, memory, len(told), float(np.mean(returns)))
 
     @staticmethod
     def _improve(
@@ -159,6 +171,11 @@ class ActorCritic(FromReports):
         return found, review._replace(largest_advantage=largest)
 
 
+def _require_room(task: Task, steps: int) -> None:
+    width = task.environment.observed + task.policy.outputs
+    check.fits("The default method's work on episodes this long", 8 * COPIES * steps * width)
+
+
 def _usable_steps(report: Report) -> int:
     """Only the start of an episode whose state explodes, or its end would drown all the rest."""
     sizes, steps = np.maximum.accumulate(abs(report.states).max(axis=1)), len(report.rewards)
@@ -170,7 +187,7 @@ def _usable_steps(report: Report) -> int:
 
 def _checked(memory: Memory) -> Window:
     """The kernels trust these lengths, and a memory may come from a file."""
-    window = Window(memory[0].astype(np.int64), *memory[1:])
+    window = Window(memory["lengths"].astype(np.int64), *(memory[x] for x in Window._fields[1:]))
     lengths = window.lengths.tolist()
     if min(lengths, default=0) < 1 or sum(lengths) != len(window.states):
         raise ValueError("the learner's memory is damaged.")
@@ -195,19 +212,36 @@ def _surprises(
         spread > 1e-12 * abs(states).max(axis=0), spread, np.inf
     )
     centres = states[rng.choice(steps, max(1, min(CENTRES, steps // 10)), replace=False)]
-    smooth = Polynomial(2 if states.shape[1] <= 16 else 1)(states)
-    features = np.hstack([smooth, RadialBasis(centres, 0.4 * states.shape[1] ** 0.5)(states)])
-    own, following = features[:steps], features[1 : steps + 1].copy()
-    following[last] = features[steps:] * window.continuing[:, None]
-    weighted, size = (own * weights[:, None]).T, own.shape[1]
-    system = product(weighted, np.column_stack([own, following, window.rewards]))
+    smooth = Polynomial(2 if states.shape[1] <= 16 else 1)
+    radial = RadialBasis(centres, 0.4 * states.shape[1] ** 0.5)
+    size = smooth.size(states.shape[1]) + len(centres)
+    successors, continuing = np.arange(1, steps + 1), np.ones(steps)
+    successors[last], continuing[last] = np.arange(steps, len(states)), window.continuing
+    chunk = max(WINDOW + len(last), CHUNK // size)
+    chunks = [np.arange(first, min(first + chunk, steps)) for first in range(0, steps, chunk)]
+
+    @lru_cache(maxsize=1)
+    def features(chunk: int) -> tuple[Array, Array]:
+        """Of some steps' states, and of the states that follow them."""
+        rows = chunks[chunk]
+        needed, places = np.unique(np.append(rows, successors[rows]), return_inverse=True)
+        both = np.hstack([smooth(states[needed]), radial(states[needed])])
+        return both[: len(rows)], both[places[len(rows) :]] * continuing[rows, None]
+
+    system = np.zeros((size, 2 * size + 1))
+    for i, rows in enumerate(chunks):
+        own, following = features(i)
+        targets = np.column_stack([own, following, window.rewards[rows]])
+        system += product((own * weights[rows, None]).T, targets)
     if not check.all_finite(system):
         raise DivergenceError("the episodes' rewards are too large to sum.")
-    ridge = np.concatenate([[1e-9], np.ones(smooth.shape[1] - 1), np.full(len(centres), 0.1)])
+    ridge = np.concatenate([[1e-9], np.ones(size - len(centres) - 1), np.full(len(centres), 0.1)])
     for gamma in np.minimum(store.discount, DISCOUNTS):
         matrix = system[:, :size] - gamma * system[:, size:-1] + np.diag(ridge)
         solution = lapack.dgesv(matrix, system[:, -1])[2]
-        values, next_values = (np.einsum("ik,k->i", x, solution) for x in (own, following))
+        values, next_values = np.hstack(
+            [[np.einsum("ik,k->i", x, solution) for x in features(i)] for i in range(len(chunks))]
+        )
         # An unstable policy has no finite value, and the fit then comes out with the wrong sign.
         lowest, highest = min(window.rewards.min(), 0), max(window.rewards.max(), 0)
         if (highest > 0 or values.mean() <= 0) and (lowest < 0 or values.mean() >= 0):

@@ -1,7 +1,6 @@
 """A method that learns from whole episodes, whoever runs them."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,20 +9,30 @@ from .._compute import Compute
 from .._seeds import draw_keys, one_key
 from .._simulation import Sampling, Tracks, simulate
 from ..asking import Report
-from ..methods import Position, SelfContained, Update
+from ..methods import Method, Outcome, Position, Witness
 from ..task import Task
 
 
-class FromReports(SelfContained):
-    @abstractmethod
-    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update: ...
+class FromReports(Method):
+    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Outcome]:
+        return [self._run(at, compute) for at in positions]
 
-    def run(self, at: Position, compute: Compute) -> Update:
-        thetas, explore = self.propose(at)
-        pieces = compute.cut(range(len(thetas)), 1)
-        parts = compute.map(_reports, at.task, thetas, explore, at.key, each=pieces)
-        told = dict(enumerate(report for part in parts for report in part))
-        return self.from_reports(at, told, compute.threads)
+    def _run(self, at: Position, compute: Compute) -> Outcome:
+        task, (thetas, explore) = at.task, self.propose(at)
+        reports = play(task, thetas, explore, at.key, compute)
+        outcome = self.from_reports(at, dict(enumerate(reports)), compute.threads)
+        if not task.environment._opaque or (outcome.witness and not task.environment.stochastic):
+            return outcome
+        # The same key gives the same episodes for as long as the environment is unchanged.
+        mean = float(np.mean([report.discounted(task.discount).sum() for report in reports]))
+        return outcome._replace(witness=Witness(thetas, explore, at.key, mean, 0.0))
+
+
+def play(task: Task, thetas: Array, explore: bool, key: int, compute: Compute) -> list[Report]:
+    """An episode for each of `thetas`."""
+    pieces = compute.cut(range(len(thetas)), 1)
+    parts = compute.map(_reports, task, thetas, explore, key, each=pieces)
+    return [report for part in parts for report in part]
 
 
 def _reports(
@@ -39,6 +48,7 @@ def _reports(
     simulate(task, Sampling(explore), rows, keys, rollouts, compute.threads, batch)
     return [
         Report(
+            thetas[part[i]],
             batch.rewards[i, :n],
             batch.noise[i, :n],
             np.vstack([batch.states[i, :n], batch.final_states[i]]),

@@ -42,7 +42,7 @@ def filters_of(task: Task) -> Filters:
     thetas = np.eye(policy.basis + 1, task.n_parameters, -1)
     clock = np.empty((steps, 0))
     policy._require_stable(policy._time_step(None))
-    quiet, *moved = (act(task._tables[1], x, clock, steps=steps)[0] for x in thetas)
+    quiet, *moved = (act(task._tables[1], x, clock, steps=steps) for x in thetas)
     effects = np.array([actions[:, 0] - quiet[:, 0] for actions in moved]).T
     ages = np.append(starts[1:], steps)[:, None, None] - 1 - np.arange(steps)
     memories = np.maximum(np.array(MEMORIES) * steps, 0.5)[:, None]

@@ -10,8 +10,7 @@ from .. import _checks as check
 from .._checks import Array, Shape
 from .._simulation import DivergenceError
 from ..asking import Report
-from ..methods import Position, Update
-from ..steps import Memory
+from ..methods import Memory, Outcome, Position, Witness
 from ..task import Task
 from .base import FromReports
 from .quadratic import Quadratic
@@ -21,6 +20,7 @@ BATCH = 4
 PATIENCE = 5  # updates without progress, before a restart
 UNKNOWN = -1.0
 LARGEST = 1e30  # wider bounds are no bounds
+SURPRISE = 7.0  # standard deviations of a return, by which a repeat shows that the task has changed
 
 
 @dataclass
@@ -44,7 +44,8 @@ class Progress:
     @classmethod
     def of(cls, task: Task, theta: Array, memory: Memory) -> Self:
         if memory:
-            now = cls(*(x.copy() if x.ndim else float(x) for x in memory))  # type: ignore[arg-type]
+            own = ((field.name, memory[field.name]) for field in fields(cls))
+            now = cls(**{name: x.astype(float) if x.ndim else float(x) for name, x in own})  # type: ignore[arg-type]
             if now.radius <= 0:
                 raise ValueError("the learner's memory is damaged.")
             return now
@@ -54,20 +55,36 @@ class Progress:
         return cls(start, start, *empty, _first_radius(task), 0.0 if sure else UNKNOWN)
 
     def memory(self) -> Memory:
-        return tuple(np.asarray(getattr(self, field.name), np.float64) for field in fields(self))
+        return {name: np.asarray(x, np.float64) for name, x in vars(self).items()}
 
 
 class Search(FromReports):
     def rollouts(self, task: Task) -> int:
         return BATCH
 
-    def memory_shapes(self, task: Task) -> list[Shape]:
+    def memory_shapes(self, task: Task) -> dict[str, Shape]:
         d, stretches = task.policy.n_weights, len(filters_of(task).starts)
-        return [(d,), (d,), ("kept", d), ("kept", stretches), *[()] * (len(fields(Progress)) - 4)]
+        shapes: dict[str, Shape] = {field.name: () for field in fields(Progress)}
+        return shapes | {
+            "centre": (d,),
+            "aim": (d,),
+            "points": ("kept", d),
+            "rewards": ("kept", stretches),
+        }
+
+    def restart(self, at: Position, report: Report) -> Memory:
+        """A new climb from θ. If the report is of θ itself, that is the value to beat."""
+        now = Progress.of(at.task, at.theta, {})
+        if np.array_equal(report.theta, at.theta) and not at.task.environment.stochastic:
+            now.points, now.rewards = now.centre[None], _stretches(at.task, [report])
+            now.noise = Progress.of(at.task, at.theta, at.memory).noise
+            if not now.noise:
+                now.value = now.first_value = now.best_value = float(now.rewards.sum())
+        return now.memory()
 
     def propose(self, at: Position) -> tuple[Array, bool]:
         """The aim and points around it. If returns may be noisy, the centre is tried again too."""
-        task, theta, memory, key = at
+        task, theta, memory, _, key = at
         now = Progress.of(task, theta, memory)
         offsets = np.random.default_rng(key).standard_normal((BATCH, len(now.centre)))
         distance = now.radius * (0.5 if len(now.points) else 1.0)
@@ -78,14 +95,10 @@ class Search(FromReports):
         thetas[:, : len(now.centre)] = points
         return task._clip(thetas), False
 
-    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Update:
-        task, theta, memory, key = at
-        now, starts = Progress.of(task, theta, memory), filters_of(task).starts
-        points = self.propose(at)[0][list(told), : len(now.centre)]
-        steps = np.zeros((len(told), task.horizon))
-        for row, report in zip(steps, told.values(), strict=True):
-            row[: len(report.rewards)] = report.discounted(task.discount)
-        rewards = np.add.reduceat(steps, starts, axis=1)
+    def from_reports(self, at: Position, told: Mapping[int, Report], workers: int) -> Outcome:
+        task, theta, memory, _, key = at
+        now, rewards = Progress.of(task, theta, memory), _stretches(task, list(told.values()))
+        points = task._clip(np.array([x.theta for x in told.values()]))[:, : len(now.centre)]
         returns = dict(zip(told, rewards.sum(axis=1).tolist(), strict=True))
 
         _measure_noise(now, returns)
@@ -106,9 +119,29 @@ class Search(FromReports):
             raise DivergenceError("the return keeps rising without limit; give the task bounds.")
         # The probes would mislead on the curve, and the return at θ itself is known.
         value = returns.get(1, max(returns.values())) if now.noise else now.best_value
+        witness = _witness(now, found, key)
         if now.stalls >= PATIENCE:
             now = _restart(task, now, found[: len(now.centre)], key)
-        return Update(theta, found, now.memory(), len(told), float(value))
+        outcome = Outcome.of_move(at, found, now.memory(), len(told), float(value))
+        return outcome._replace(witness=witness)
+
+
+def _stretches(task: Task, reports: list[Report]) -> Array:
+    """Each episode's discounted reward in each stretch, (n, stretches)."""
+    steps = np.zeros((len(reports), task.horizon))
+    for row, report in zip(steps, reports, strict=True):
+        row[: len(report.rewards)] = report.discounted(task.discount)
+    return np.add.reduceat(steps, filters_of(task).starts, axis=1)
+
+
+def _witness(now: Progress, theta: Array, key: int) -> Witness | None:
+    """θ, and the return that it is remembered to have."""
+    if not now.noise:
+        return Witness(theta[None], False, key, float(now.best_value), 0.0)
+    repeats = now.rewards[(now.points == now.centre).all(axis=1)].sum(axis=1)
+    if not len(repeats):
+        return None
+    return Witness(theta[None], False, key, float(repeats.mean()), SURPRISE * max(now.noise, 0.0))
 
 
 def _measure_noise(now: Progress, returns: dict[int, float]) -> None:

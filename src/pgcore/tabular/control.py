@@ -1,9 +1,10 @@
 """Learning to act on an MDP, from its episodes alone."""
 
 import math
+import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from .._constants import pack
 from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import Player, Tally
 from .._seeds import Seed, draw_keys
+from .._settings import Settings, describe
 from ..features import OneHot
-from ..methods import Method, Position, Recipe, SelfContained, Update
+from ..methods import Memory, Method, Outcome, Position, Recipe
 from ..policies import LinearSoftmax
-from ..steps import Memory
 from ..task import Task
 from .mdp import MDP
 from .passive import tail_steps
@@ -35,21 +36,15 @@ class Control(Recipe):
     """There, the episodes between two points of the learning curve."""
 
     @abstractmethod
-    def _play(
-        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
-    ) -> tuple[Memory, float]:
-        """The memory after some more episodes, and the sum of their returns."""
+    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
+        """Add some episodes to the memory, in place, and return the sum of their returns."""
 
     @abstractmethod
     def _table(self, mdp: MDP, memory: Memory) -> Table: ...
 
     @abstractmethod
-    def _blank(self, mdp: MDP) -> list[Any]:
+    def _blank(self, mdp: MDP) -> Memory:
         """The memory before any episode."""
-
-    def _copy(self, mdp: MDP, memory: Memory) -> list[Any]:
-        blank = self._blank(mdp)
-        return [x.astype(y.dtype) for x, y in zip(memory, blank, strict=True)] if memory else blank
 
     def __post_init__(self) -> None:
         vars(self)["batch"] = check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
@@ -59,11 +54,11 @@ class Control(Recipe):
 
 
 @dataclass(frozen=True)
-class _OnTask(SelfContained):
+class _OnTask(Method):
     control: Control
 
-    def names(self) -> list[str]:
-        return [type(self.control).__name__]
+    def settings(self) -> Settings:
+        return describe("method", self.control)
 
     def rollouts(self, task: Task) -> int:
         mdp, policy = task.environment, task.policy
@@ -73,20 +68,25 @@ class _OnTask(SelfContained):
             and policy.features == OneHot(mdp.n_states)
             and task.discount == mdp.discount
         ):
-            raise ValueError(f"{self.names()[0]} needs a task made by MDP.task().")
+            raise ValueError(f"{type(self.control).__name__} needs a task made by MDP.task().")
         return self.control.batch
 
-    def memory_shapes(self, task: Task) -> list[Shape]:
+    def memory_shapes(self, task: Task) -> dict[str, Shape]:
         assert isinstance(task.environment, MDP)
-        return [array.shape for array in self.control._blank(task.environment)]
+        return {name: x.shape for name, x in self.control._blank(task.environment).items()}
 
-    def run(self, at: Position, compute: Compute) -> Update:
-        task, theta, memory, key = at
-        mdp, control = task.environment, self.control
+    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Outcome]:
+        return list(map(self._run, positions))
+
+    def _run(self, at: Position) -> Outcome:
+        mdp, control = at.task.environment, self.control
         assert isinstance(mdp, MDP)
-        memory, total = control._play(mdp, memory, control.batch, task.horizon, key)
+        memory = {k: at.memory.get(k, x).astype(x.dtype) for k, x in control._blank(mdp).items()}
+        total = control._play(mdp, memory, control.batch, at.task.horizon, at.key)
         chosen = np.arange(mdp.n_actions)[:, None] == control._table(mdp, memory).policy
-        return Update(theta, 1.0 * chosen.ravel(), memory, control.batch, total / control.batch)
+        return Outcome.of_move(
+            at, 1.0 * chosen.ravel(), memory, control.batch, total / control.batch
+        )
 
 
 @dataclass(frozen=True)
@@ -110,20 +110,17 @@ class MonteCarloControl(Control):
         if self.rate is not None:
             check.fraction("rate", check.positive("rate", self.rate))
 
-    def _blank(self, mdp: MDP) -> list[Any]:
-        return [np.zeros(len(mdp._rewards)), np.zeros(len(mdp._rewards), np.int64)]
+    def _blank(self, mdp: MDP) -> Memory:
+        return {"q": np.zeros(len(mdp._rewards)), "visits": np.zeros(len(mdp._rewards), np.int64)}
 
-    def _play(
-        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
-    ) -> tuple[Memory, float]:
-        q, visits = self._copy(mdp, memory)
+    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
+        q, visits = memory["q"], memory["visits"]
         tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.rate)
         player = Player(pack(mdp._constants()), key, horizon, horizon + tail_steps(mdp.discount))
-        total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
-        return (q, visits), total
+        return player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
 
     def _table(self, mdp: MDP, memory: Memory) -> Table:
-        return _q_table(mdp, memory[0], memory[1].astype(np.int64))
+        return _q_table(mdp, memory["q"], memory["visits"])
 
 
 @dataclass(frozen=True)
@@ -141,13 +138,11 @@ class ActiveADP(Control):
         if self.tries is not None:
             check.integer("tries", self.tries, 1, check.MAX_ROLLOUTS)
 
-    def _blank(self, mdp: MDP) -> list[Any]:
-        return [np.zeros(len(mdp._paid), np.int64), np.zeros(1, np.int64)]
+    def _blank(self, mdp: MDP) -> Memory:
+        return {"counts": np.zeros(len(mdp._paid), np.int64), "played": np.zeros(1, np.int64)}
 
-    def _play(
-        self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int
-    ) -> tuple[Memory, float]:
-        counts, played = self._copy(mdp, memory)
+    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
+        counts, played = memory["counts"], memory["played"]
         player = Player(pack(mdp._constants()), key, 0, horizon)
         end, total = played[0] + episodes, 0.0
         unused = Tally(
@@ -165,10 +160,10 @@ class ActiveADP(Control):
             batch = min(end - played[0], 1 + max(0, played[0]) // 100)
             total += player.follow(cumulative, batch, unused, False, counts)
             played += batch
-        return (counts, played), total
+        return total
 
     def _table(self, mdp: MDP, memory: Memory) -> Table:
-        counts = memory[0].astype(np.int64)
+        counts = memory["counts"]
         worst = -abs(mdp._paid[counts > 0]).max(initial=0) * mdp.n_states
         return _q_table(mdp, *_plan(mdp, counts, 1, worst))
 
@@ -176,14 +171,20 @@ class ActiveADP(Control):
 def learn(
     mdp: MDP, method: Control, *, episodes: int, horizon: int = 1000, rng: Seed = None
 ) -> Table:
-    """The Q-table after some `episodes`, of which the first `horizon` steps count."""
+    """The Q-table after some `episodes`, of which the first `horizon` steps count.
+
+    Ctrl-C returns the table so far, with a warning.
+    """
     check.instance("mdp", mdp, MDP, "an MDP")
     check.instance("method", method, Control, "MonteCarloControl() or ActiveADP()")
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     horizon = check.integer("horizon", horizon, 1, check.MAX_HORIZON)
-    return method._table(
-        mdp, method._play(mdp, (), episodes, horizon, int(draw_keys(rng, 1)[0]))[0]
-    )
+    memory, key = method._blank(mdp), int(draw_keys(rng, 1)[0])
+    try:
+        method._play(mdp, memory, episodes, horizon, key)
+    except KeyboardInterrupt:
+        warnings.warn("Interrupted; returning the table so far.", stacklevel=2)
+    return method._table(mdp, memory)
 
 
 def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:

@@ -1,13 +1,45 @@
-"""J, ∇J and F of a softmax policy on an MDP, by dynamic programming over the task's horizon."""
+"""The return, ∇J and F of a softmax policy on an MDP, by dynamic programming."""
 
 import numpy as np
 
 from .. import _checks as check
 from .._checks import Array
+from .._exact_returns import exact_returns
 from ..closed_forms import Exact, solve
-from ..policies import LinearSoftmax
+from ..features import OneHot
+from ..policies import LinearSoftmax, MLPSoftmax
 from ..task import Task
 from .mdp import MDP
+
+
+@exact_returns.register
+def _returns(mdp: MDP, task: Task, thetas: Array, explore: bool) -> Array | None:
+    model, returns, previous = mdp._backups(task.discount), np.empty(len(thetas)), np.empty(0)
+    for i, theta in enumerate(thetas):
+        try:
+            policy = _probabilities(mdp, task, theta, explore)
+        except ValueError:  # the features do not cover every state, though episodes may not mind
+            return None
+        # Along a learning curve, the greedy policy seldom changes.
+        same, previous = np.array_equal(policy, previous), policy
+        returns[i] = (
+            returns[i - 1] if same else model.expected_return(policy, mdp.start, task.horizon)
+        )
+    return returns
+
+
+def _probabilities(mdp: MDP, task: Task, theta: Array, explore: bool) -> Array:
+    """Of each action in each state, (S, A)."""
+    policy = task.policy
+    assert isinstance(policy, LinearSoftmax | MLPSoftmax)
+    if isinstance(policy, LinearSoftmax) and policy.features == OneHot(mdp.n_states):
+        logits = theta.reshape(mdp.n_actions, -1).T.copy()  # the kernel would take S² steps
+    else:
+        logits = policy._logits(theta, np.arange(mdp.n_states)[:, None])
+    if not explore:
+        return np.asarray(logits.argmax(axis=1)[:, None] == np.arange(mdp.n_actions), np.float64)
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 @solve.register

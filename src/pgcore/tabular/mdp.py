@@ -1,6 +1,6 @@
 """A finite Markov decision process, stored in proportion to its transitions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,22 +18,30 @@ from ..features import OneHot
 from ..policies import LinearSoftmax
 from ..task import Task
 from .grids import read_grid
-from .transitions import Transitions, from_arrays, from_toy_text
+from .transitions import OwnTransitions, Transitions, from_arrays, from_toy_text, start_of
 
 
 class MDP(Environment):
     """S states and A actions.
 
-    `transitions` is (S, A, S), or (S·A, S) with row s·A + a, dense or sparse. `rewards` is per
-    state (S,), per action (S, A), or per transition in the shape of `transitions`. `start` is a
-    state or a distribution over them, by default uniform over those that are not terminal.
+    `transitions` is (S, A, S), or (S·A, S) with row s·A + a, dense or sparse; or it is a list
+    with a sparse (S, S) for each action. `rewards` is per state (S,), per action (S, A), or per
+    transition in the form of `transitions`. `start` is a state or a distribution over them, by
+    default uniform over those that are not terminal.
 
     `terminal` lists states, or marks them, where an episode ends. Such a state pays its own reward
     once if rewards are per state, and is otherwise worth 0.
+
+    An MDP is read-only; `replace` makes a changed copy.
     """
 
     _kernel = "mdp"
     states, stochastic, terminates = 1, True, True
+    n_states: int
+    n_actions: int
+    discount: float
+    start: Array
+    terminal: NDArray[np.bool_]
     layout: NDArray[np.str_] | None = None
     """For a grid, its symbols. The states are the cells other than walls, row by row."""
 
@@ -56,7 +64,7 @@ class MDP(Environment):
     @classmethod
     def from_grid(
         cls,
-        text: str,
+        text: str | Iterable[Any],
         *,
         step_reward: float = -0.04,
         slip: float = 0.1,
@@ -68,20 +76,51 @@ class MDP(Environment):
 
         `exits` maps symbols to their rewards, by default 1, −1 and 0. Actions 0 to 3 go up, right,
         down and left, and veer to each side with chance `slip`. A cliff leads back to the start.
+
+        FrozenLake's maps can be read too, as text or as a list of rows: `F` is floor, and by
+        default a hole `H` is an exit that pays 0, and `G` one that pays 1.
         """
-        exits = {"+": 1.0, "-": -1.0, "G": 0.0} if exits is None else exits
         layout, transitions = read_grid(text, step_reward, slip, exits, cliff_reward)
         self = cls.__new__(cls)._build(transitions, discount)
-        self.layout = layout
+        vars(self)["layout"] = check.read_only(layout)
         return self
 
+    def replace(
+        self,
+        *,
+        start: ArrayLike | None = None,
+        discount: float | None = None,
+        rewards: ArrayLike | None = None,
+    ) -> Self:
+        """A copy with another start, discount, or expected reward for each pair, (S, A)."""
+        changes: dict[str, Any] = {}
+        if start is not None:
+            changes["start"] = start_of(start, self.terminal)
+        if discount is not None:
+            changes["discount"] = check.fraction("discount", discount)
+        if rewards is not None:
+            given = check.shaped("rewards", rewards, self.rewards.shape)
+            skipped = self.terminal & ~self.rewards.any(axis=1)  # no transition leads there
+            if given[skipped].any():
+                raise ValueError("rewards must stay 0 in the terminal states that pay nothing.")
+            changes["_rewards"] = given.flatten()
+            changes["_paid"] = self._paid + (given - self.rewards).ravel()[self._pairs]
+        copy = type(self).__new__(type(self))
+        copy.__setstate__(self.__getstate__() | changes)
+        return copy
+
     def _build(self, transitions: Transitions, discount: float) -> Self:
-        self.discount = check.fraction("discount", discount)
-        self.n_states, self.n_actions = len(transitions.start), transitions.actions
-        self.start, self.terminal = transitions.start, transitions.terminal
         self._rows, self._successors, self._probabilities, self._paid = transitions.by_row()
         self._rewards: Array = np.add.reduceat(self._probabilities * self._paid, self._rows[:-1])
-        self.start.flags.writeable = self.terminal.flags.writeable = False
+        self.__setstate__(
+            {
+                "n_states": len(transitions.start),
+                "n_actions": transitions.actions,
+                "discount": check.fraction("discount", discount),
+                "start": transitions.start,
+                "terminal": transitions.terminal,
+            }
+        )
         return self
 
     @property
@@ -91,14 +130,17 @@ class MDP(Environment):
     @property
     def rewards(self) -> Array:
         """The expected reward of each state and action, (S, A)."""
-        return self._rewards.reshape(self.n_states, -1).copy()
+        return check.read_only(self._rewards.reshape(self.n_states, -1))
 
     @property
     def transitions(self) -> Any:
         """Sparse (S·A, S). What a row lacks of 1 is its chance of ending the episode."""
         entries: Any = self._probabilities, self._successors, self._rows
         shape = len(self._rewards), self.n_states + 1
-        return scipy.sparse.csr_array(entries, shape, copy=True)[:, :-1]  # SciPy may merge in place
+        matrix = OwnTransitions(scipy.sparse.csr_array(entries, shape, copy=True)[:, :-1])
+        matrix.sum_duplicates()  # or SciPy would try to, in place
+        matrix.data.flags.writeable = False
+        return matrix
 
     def q_values(self, values: ArrayLike) -> Array:
         """The reward plus the discounted value of what follows, (S, A)."""
@@ -119,14 +161,29 @@ class MDP(Environment):
             name: value for name, value in vars(self).items() if name not in ("_aliases", "_pairs")
         }
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            public_array = isinstance(value, np.ndarray) and not name.startswith("_")
+            vars(self)[name] = check.read_only(value) if public_array else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in (*MDP.__annotations__, "rewards", "transitions"):
+            raise AttributeError(f"an MDP's {name} is read-only; mdp.replace makes a changed copy.")
+        super().__setattr__(name, value)
+
+    def _settings(self) -> dict[str, Any]:
+        transitions = {"rows": self._rows, "successors": self._successors}
+        transitions |= {"probabilities": self._probabilities}  # type: ignore[dict-item]
+        return {"transitions": transitions, "rewards": self._paid, "start": self.start}
+
     def __repr__(self) -> str:
         return (
             f"<MDP: {self.n_states:,} states, {self.n_actions} actions, discount {self.discount}>"
         )
 
-    def _backups(self) -> Backups:
+    def _backups(self, discount: float | None = None) -> Backups:
         arrays = self._rows, self._successors, self._probabilities, self._rewards
-        return Backups(*arrays, self.discount, self.n_actions)
+        return Backups(*arrays, self.discount if discount is None else discount, self.n_actions)
 
     @cached_property
     def _pairs(self) -> Indices:

@@ -35,7 +35,8 @@ def direct_utility(
     """Each state's mean reward to go, over its first visits in each episode or over all visits.
 
     `source` is an MDP or a Gymnasium environment, on which `policy` plays `episodes` episodes, or a
-    list of recorded `Episode` objects. `discount` defaults to an MDP's own, and otherwise to 1.
+    list of recorded episodes: each an `Episode`, or a list with (state, action, reward) for each
+    step. `discount` defaults to an MDP's own, and otherwise to 1.
     """
     sums, visits = _Source(source, policy, episodes, discount, rng, workers).returns(
         first_visit, False

@@ -109,6 +109,7 @@ def plot_errors(
     if not (episodes := check.integers("episodes", episodes, 1, check.MAX_ROLLOUTS)):
         raise ValueError("episodes must not be empty.")
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS))
+    policy = check.real_array("policy", policy)
     truth = evaluate_policy(mdp, policy)
     ax, lines = axes(ax), []
     for name, method in methods.items():

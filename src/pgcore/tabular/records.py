@@ -33,14 +33,27 @@ class Records(NamedTuple):
     shape: tuple[int, int]
 
 
+def _episode(i: int, given: Any) -> Episode:
+    """The type decides which way it is read, since with three steps the shape could not."""
+    if isinstance(given, Episode):
+        return given
+    if isinstance(given, tuple) and len(given) in (3, 4) and not isinstance(given[0], tuple):
+        return Episode(*given)
+    steps = check.real_array(f"episode {i}", given)
+    if steps.ndim != 2 or steps.shape[1] != 3:
+        raise ValueError(
+            f"episode {i} must be Episode(states, actions, rewards), or a list with "
+            f"(state, action, reward) for each step; got shape {steps.shape}."
+        )
+    return Episode(*steps.T)
+
+
 def recorded(episodes: Iterable[Any], shape: tuple[int, int] | None) -> Records:
     columns: list[list[Any]] = [[], [], [], []]
     for i, given in enumerate(episodes):
-        if not isinstance(given, tuple | list) or len(given) not in (3, 4):
-            raise TypeError(f"episode {i} must be (states, actions, rewards), got {given!r}.")
-        *steps, cut_in = Episode(*given)
+        *steps, cut_in = _episode(i, given)
         names = (f"the {name} of episode {i}" for name in Episode._fields)
-        arrays = [check.finite_array(name, x) for name, x in zip(names, steps, strict=False)]
+        arrays = [check.column(name, x) for name, x in zip(names, steps, strict=False)]
         if not arrays[0].size or any(array.shape != (arrays[0].size,) for array in arrays):
             raise ValueError(
                 f"episode {i} must have a state, an action and a reward for each step, "
@@ -69,6 +82,8 @@ def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) 
     """A tuple of Discrete observations is numbered as by `numpy.ravel_multi_index`."""
     from gymnasium.spaces import Discrete, Tuple
 
+    from ..environments.gymnasium import SEEDS
+
     seen, taken = env.observation_space, env.action_space
     parts: list[Any] = list(seen) if isinstance(seen, Tuple) else [seen]
     if not all(isinstance(space, Discrete) for space in (*parts, taken)):
@@ -87,13 +102,13 @@ def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) 
     env_key, own_key = draw_keys(rng, 2).tolist()
     generator, logs = np.random.default_rng(own_key), []
     for i in range(episodes):
-        state = number(env.reset(seed=None if i else env_key)[0])
+        state = number(env.reset(seed=None if i else env_key % SEEDS)[0])
         steps: list[tuple[int, int, float]] = []
         terminated = truncated = False
         while not (terminated or truncated or len(steps) == horizon):
             action = int(cumulative[state].searchsorted(generator.random(), side="right"))
             observation, reward, terminated, truncated, _ = env.step(action + int(taken.start))
-            steps.append((state, action, reward))
+            steps.append((state, action, np.asarray(reward).item()))
             state = number(observation)
-        logs.append((*zip(*steps, strict=True), None if terminated else state))
+        logs.append(Episode._make([*np.transpose(steps), None if terminated else state]))
     return recorded(logs, shape)

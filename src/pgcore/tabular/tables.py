@@ -44,7 +44,8 @@ def greedy(q: ArrayLike) -> Indices:
 
 def epsilon_greedy(q: ArrayLike, epsilon: float) -> Array:
     """The probabilities, (S, A), of acting greedily except for a random action with chance ε."""
-    best, actions, epsilon = greedy(q), np.shape(q)[1], check.fraction("epsilon", epsilon)
+    q = check.real_array("q", q)
+    best, actions, epsilon = greedy(q), q.shape[1], check.fraction("epsilon", epsilon)
     return np.asarray((1 - epsilon) * (best[:, None] == np.arange(actions)) + epsilon / actions)
 
 

@@ -1,5 +1,6 @@
 """An MDP's transitions as flat lists, from the forms in which users have them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from .. import _checks as check
 from .._checks import Array
 
 SLACK = 1e-5  # in a sum of probabilities, enough for float32
+
+
+class OwnTransitions(scipy.sparse.csr_array):
+    """An MDP's own, in which a terminal state has no transitions even if it pays."""
 
 
 class Transitions(NamedTuple):
@@ -46,7 +51,8 @@ class Transitions(NamedTuple):
         refuse(~(probabilities >= 0), rows, "probabilities must be from 0 to 1", probabilities)
         refuse(~np.isfinite(rewards), rows, "rewards must be finite", rewards)
         sums = np.bincount(rows, probabilities, states * actions).astype(np.float64)
-        refuse(abs(sums - 1) > SLACK, range(len(sums)), "probabilities must sum to 1", sums)
+        what = "unless terminal= lists a state, its probabilities must sum to 1"
+        refuse(abs(sums - 1) > SLACK, range(len(sums)), what, sums)
         order = np.argsort(rows, kind="stable")
         starts = np.append(0, np.bincount(rows).cumsum()).astype(np.int32)
         return starts, successors[order], (probabilities / sums[rows])[order], rewards[order]
@@ -55,13 +61,13 @@ class Transitions(NamedTuple):
 def from_arrays(
     transitions: Any, rewards: Any, terminal: ArrayLike, start: ArrayLike | None
 ) -> Transitions:
-    matrix, shape = _sparse("transitions", transitions)
+    matrix, shape = _sparse("transitions", _array("transitions", transitions))
     states = shape[-1] if shape else 0
     if not (
         states
         and matrix.shape[0]
         and matrix.shape[0] % states == 0
-        and (len(shape) == 2 or shape[0] == states)
+        and (len(shape) == 2 or (len(shape) == 3 and shape[0] == states))
     ):
         raise ValueError(f"transitions must have shape (S, A, S) or (S·A, S), got {shape}.")
     actions = matrix.shape[0] // states
@@ -69,7 +75,11 @@ def from_arrays(
         "the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, check.MAX_TRANSITIONS
     )
     rows, successors, last_rewards = matrix.row, matrix.col, np.zeros(states)
-    given: Any = rewards if _is_sparse(rewards) else check.real_array("rewards", rewards)
+    given = _array("rewards", rewards)
+    if _is_sparse(given) and given.shape in {(states,), (states, actions)} - {matrix.shape}:
+        given = check.real_array("rewards", given.toarray())
+    elif _is_sparse(given) and given.shape == (states, actions, states):
+        given = given.reshape(matrix.shape)
     if _is_sparse(given) and given.shape == matrix.shape:
         paid = check.real_array("rewards", scipy.sparse.csr_array(given)[rows, successors]).ravel()
     elif _is_sparse(given):
@@ -87,14 +97,12 @@ def from_arrays(
         )
 
     ends = _marked(terminal, states)
-    if not _is_sparse(given) and given.shape == (states, actions):
-        # As in an MDP's own `transitions` and `rewards`, where such a row is an exit that pays.
-        empty = np.bincount(rows // actions, minlength=states) == 0
-        if (unclear := ends & empty & given.any(axis=1)).any():
-            raise ValueError(
-                f"terminal state {unclear.argmax()} has rewards but no transitions. Give rewards "
-                "per state if it should pay one, and otherwise make them 0."
-            )
+    own = isinstance(transitions, OwnTransitions) and given.shape == (states, actions)
+    if own and (paying := ends & given.any(axis=1)).any():
+        raise ValueError(
+            f"terminal state {paying.argmax()} has rewards but no transitions, so it would no "
+            "longer pay them. To change an MDP, use its replace method."
+        )
     # A state that only ever stays put, for nothing, is the usual way to write an end.
     stays = (successors == rows // actions) & (paid == 0)
     staying = np.bincount(rows[stays], matrix.data[stays], states * actions).reshape(
@@ -110,14 +118,28 @@ def from_arrays(
 def from_toy_text(env: Any) -> Transitions:
     import gymnasium
 
-    layer = env = gymnasium.make(env) if isinstance(env, str) else env
-    changing = gymnasium.ActionWrapper, gymnasium.ObservationWrapper, gymnasium.RewardWrapper
-    while isinstance(layer, gymnasium.Wrapper) and not isinstance(layer, changing):
-        layer = layer.env
-    if isinstance(layer, changing) or getattr(layer, "fickle_passenger", False):
-        cause = type(layer).__name__ if isinstance(layer, changing) else "fickle_passenger"
-        raise ValueError(f"env must behave as its table `P` says, but {cause} changes that.")
-    core = getattr(env, "unwrapped", env)
+    from ..environments.gymnasium_stack import is_neutral, layers_of
+
+    env = gymnasium.make(env) if isinstance(env, str) else env
+    *wrappers, core = layers_of(env)
+    # A class that knows nothing of the table may change anything in the methods that it overrides.
+    unaware = [type(layer) for layer in wrappers if not is_neutral(layer)]
+    lineage = type(core).__mro__
+    base = next((x for x in lineage if x.__module__.startswith("gymnasium.envs.")), type(core))
+    causes = [
+        kind.__name__
+        for kind, usual in [*((x, gymnasium.Wrapper) for x in unaware), (type(core), base)]
+        if any(
+            getattr(kind, name, None) is not getattr(usual, name, None)
+            for name in ("step", "reset")
+        )
+    ]
+    causes += ["fickle_passenger"] if getattr(core, "fickle_passenger", False) else []
+    if causes:
+        raise ValueError(
+            f"env must behave as its table `P` says, but {causes[0]} changes that. Give the bare "
+            "environment, and make your changes to the MDP with its replace method."
+        )
     if not hasattr(core, "P"):
         raise ValueError(
             f"env must list its transitions in `P`, as toy-text ones do; {env} does not."
@@ -146,10 +168,10 @@ def start_of(start: ArrayLike | None, terminal: NDArray[np.bool_]) -> Array:
     states = len(terminal)
     if start is None:
         weights = np.ones(states) if terminal.all() else 1.0 - terminal
-    elif check.real_array("start", start).ndim == 0:
+    elif (given := check.real_array("start", start)).ndim == 0:
         weights = 1.0 * (np.arange(states) == check.integer("start", start, 0, states - 1))
     else:
-        weights = check.shaped("start", start, (states,))
+        weights = check.shaped("start", given, (states,))
         if weights.min() < 0 or abs(weights.sum() - 1) > SLACK:
             raise ValueError("start must be a state, or probabilities that sum to 1.")
     return np.asarray(weights / weights.sum())
@@ -159,12 +181,30 @@ def _is_sparse(value: Any) -> bool:
     return scipy.sparse.issparse(value)
 
 
-def _sparse(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
-    if _is_sparse(value) and value.ndim == 2:
-        matrix = scipy.sparse.coo_array(value)
-        matrix.data = check.real_array(name, matrix.data)
-        return matrix, value.shape
-    dense = check.real_array(name, value)
+def _array(name: str, value: Any) -> Any:
+    """Dense or sparse. A sparse matrix for each action becomes (S·A, S)."""
+    if _is_sparse(value):
+        return value
+    value = list(value) if isinstance(value, Iterator) else value
+    listed = isinstance(value, list | tuple) or (
+        np.ndim(value) == 1 and np.asarray(value).dtype == object
+    )
+    if not (listed and any(map(_is_sparse, value))):
+        return check.real_array(name, value)
+    matrices = [scipy.sparse.coo_array(matrix) for matrix in value]
+    states = matrices[0].shape[-1]
+    if any(matrix.shape != (states, states) for matrix in matrices):
+        raise ValueError(f"{name} must have an (S, S) matrix for each action, got {value!r}.")
+    return scipy.sparse.hstack(matrices, "coo").reshape((-1, states))
+
+
+def _sparse(name: str, dense: Any) -> tuple[Any, tuple[int, ...]]:
+    if _is_sparse(dense):
+        matrix = scipy.sparse.coo_array(dense).reshape((-1, dense.shape[-1]))
+        matrix = scipy.sparse.coo_array(
+            (check.real_array(name, matrix.data), matrix.coords), matrix.shape
+        )
+        return matrix, dense.shape
     usable = dense.ndim in (2, 3) and dense.size
     return scipy.sparse.coo_array(
         dense.reshape(-1, dense.shape[-1]) if usable else (0, 0)
@@ -172,9 +212,9 @@ def _sparse(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 def _marked(terminal: ArrayLike, states: int) -> NDArray[np.bool_]:
-    listed = list(terminal) if isinstance(terminal, set | frozenset) else terminal
+    listed = list(terminal) if isinstance(terminal, set | frozenset | Iterator) else terminal
     check.real_array("terminal", listed)
-    given = np.atleast_1d(listed)
+    given = np.atleast_1d(np.asarray(listed).tolist())  # as numbers or as bools, never as objects
     if given.dtype == np.bool_ and given.shape == (states,):
         return given.copy()
     if (
