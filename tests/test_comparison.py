@@ -1,7 +1,6 @@
 import csv
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
