@@ -14,7 +14,7 @@ KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
 # Wider vectors would gain these nothing.
 BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
-BUILT_ONCE |= {"mdp", "graphs", "planning", "sampling"}
+BUILT_ONCE |= {"mdp", "graphs", "planning", "sampling", "regulator"}
 # A build with bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer, for .ci/sanitize.
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * CHECKED

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from pgcore._kernels import BUILD
-from pgcore._threads import available_cores
+from pgcore._base.threads import available_cores
 
 seconds = defaultdict(dict)
 

@@ -7,7 +7,7 @@ from peers import swimmer_jax, swimmer_numba, swimmer_numpy
 from peers.study import study
 
 import pgcore as pg
-from pgcore import studies
+from pgcore.analysis import ready
 
 PEERS = {"Numba": swimmer_numba, "JAX": swimmer_jax, "NumPy": swimmer_numpy}
 SIZES = [(3, 24), (3, 4800), (3, 48000), (8, 2400)]
@@ -54,7 +54,7 @@ def test_study(measure, library):
 
     def run():
         if library == "pgcore":
-            return pg.compare(task, studies.SWIMMER, episodes=1200, rng=rng).returns.values()
+            return pg.compare(task, ready.SWIMMER, episodes=1200, rng=rng).returns.values()
         return study(PEERS[library], swimmer_numpy.Model(), rng)
 
     assert all(curves[:, -1].mean() > 0.8 for curves in measure("the whole study", library, run))

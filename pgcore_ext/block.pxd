@@ -13,8 +13,9 @@ from pgcore_api cimport pg_agent, pg_environment, pg_policy, pg_world
 
 cdef enum:
     ALIGNMENT = 16  # a multiple of 64 bytes and of every build's LANES
+    # Both as in blocks.py.
     MAX_SLOTS = 384
-    FEW_PARAMETERS = 256  # with more, the terms of a whole block outgrow the cache
+    FEW_PARAMETERS = 256
 
 cdef struct Swap:
     int live, ended

@@ -88,7 +88,7 @@ cdef int act(pg_controller* self, const double* observation, double* action,
     for i in range(self.inputs):
         c.observation[i * STRIDE] = observation[i]
     c.agent.step, c.steps = c.steps, c.steps + 1
-    c.policy.act(c.policy.constants, &c.agent)
+    c.policy.act(c.policy.constants, &c.agent)  # a compiled policy, which never fails
     for i in range(self.actions):
         action[i] = c.agent.action[i * STRIDE]
     for i in range(self.noises if noise else 0):

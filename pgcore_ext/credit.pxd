@@ -56,3 +56,18 @@ cdef inline void subtract_baseline(double* x, Py_ssize_t count, Py_ssize_t group
 cdef inline double others_factor(Py_ssize_t group) noexcept nogil:
     """x minus the mean of the others is this times x minus the mean of the whole group."""
     return group / (group - 1.0)
+
+
+cdef inline double sum_to_go(double* x, Py_ssize_t n, Py_ssize_t pitch, double discount,
+                             double later) noexcept nogil:
+    """Along one episode, x_t += discount x_{t+1}, where `later` follows the last. Returns x_0."""
+    cdef Py_ssize_t t = (n - 1) * pitch
+    cdef double pair
+    while t > 0:  # two steps at once, which halves the wait for each sum
+        pair = x[t - pitch] + discount * x[t]
+        x[t] += discount * later
+        x[t - pitch] = later = pair + (discount * discount) * later
+        t -= 2 * pitch
+    if t == 0:
+        x[0] = later = x[0] + discount * later
+    return later

@@ -1,7 +1,6 @@
 """Credit for stored episodes, which form one group and lie episode by episode in memory.
 
-Steps are rows of flat arrays. Episode i takes `lengths[i]` rows from `starts[i]` on, and other
-rows are never read.
+Steps are rows of flat arrays. Episode i takes `lengths[i]` rows from `starts[i]` on.
 """
 
 cimport cython
@@ -9,7 +8,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from credit cimport REWARD_TO_GO, Credit, begin_credit, next_discount, others_factor
+from credit cimport (
+    REWARD_TO_GO, Credit, begin_credit, next_discount, others_factor, subtract_baseline, sum_to_go)
 from lanes cimport allocate, dot, release
 
 import numpy as np
@@ -59,12 +59,14 @@ cdef class Log:
                 mean[t] += reward[t] - origin[t]
             self.totals[i] = dot(self.discounts, reward, length)
             poison += 0 * self.totals[i]
-        self.finite, self.mean_to_go[self.longest] = poison == 0, 0
+        self.finite = poison == 0
         for t in range(self.longest - 1, -1, -1):
             while live < self.n and self.lengths[live] > t:
                 live += 1
             mean[t] = origin[t] + (mean[t] - (self.n - live) * origin[t]) * share
-            self.mean_to_go[t] = self.mean_to_go[t + 1] + self.discounts[t] * mean[t]
+            self.mean_to_go[t] = self.discounts[t] * mean[t]
+        self.mean_to_go[self.longest] = 0
+        sum_to_go(self.mean_to_go, self.longest, 1, 1, 0)
 
     def weights(self, int credit, bint baseline, double[::1] weights_out):
         """w_t for each row."""
@@ -75,14 +77,16 @@ cdef class Log:
                 self.weigh(<Credit>credit, baseline, i, constant[i], &weights_out[self.starts[i]])
         release(constant)
 
-    def linear_terms(self, int credit, bint baseline, const double[:, ::1] features, bint by_step,
-                     const double[:, :] noise, const double[::1] precisions, Py_ssize_t first,
-                     double[:, :] terms_out):
+    def linear_terms(self, int credit, bint baseline, const double[::1] weights,
+                     const double[:, ::1] features, bint by_step, const double[:, :] noise,
+                     const double[::1] precisions, Py_ssize_t first, double[:, :] terms_out):
         """Σ_t w_t (ε_t / σ²) ⊗ Φ_t for episodes from `first` on, (d, episodes).
 
-        Reading logs is bound by memory, so this runs along the rows instead of making lanes.
+        w_t is from `weights`, or if that is None from the credit. Reading logs is bound by memory,
+        so this runs along the rows instead of making lanes.
         """
         cdef Py_ssize_t size = features.shape[1], i, j, k, t
+        cdef bint given = weights is not None
         cdef Sum s
         cdef double[12] total
         cdef double* constant = self.begin(<Credit>credit, baseline)
@@ -90,7 +94,10 @@ cdef class Log:
         s.noise_pitch = noise.strides[0] // <Py_ssize_t>sizeof(double)
         with nogil:
             for i in range(first, first + terms_out.shape[1]):
-                self.weigh(<Credit>credit, baseline, i, constant[i], constant + self.n)
+                if given:
+                    s.weight = &weights[self.starts[i]]
+                else:
+                    self.weigh(<Credit>credit, baseline, i, constant[i], constant + self.n)
                 for j in range(noise.shape[1]):
                     s.noise, s.steps, k = &noise[self.starts[i], j], self.lengths[i], 0
                     while k < size:
@@ -112,7 +119,7 @@ cdef class Log:
         cdef const double* reward = &self.rewards[self.starts[episode]]
         cdef const double* discounts = self.discounts
         cdef const double* mean = self.mean_reward
-        cdef double centred = baseline and self.n > 1, later, last
+        cdef double centred = baseline and self.n > 1
         cdef double scale = others_factor(self.n) if centred else 1
         if credit != REWARD_TO_GO:
             for t in range(length):
@@ -120,12 +127,7 @@ cdef class Log:
             return
         for t in range(length):
             out[t] = (scale * discounts[t]) * (reward[t] - centred * mean[t])
-        later, t = -centred * scale * self.mean_to_go[length], length - 1
-        while t > 0:  # two steps at once, which halves the wait for each sum
-            last, later = later + out[t], later + (out[t] + out[t - 1])
-            out[t], out[t - 1], t = last, later, t - 2
-        if t == 0:
-            out[0] += later
+        sum_to_go(out, length, 1, 1, -centred * scale * self.mean_to_go[length])
 
 
 cdef struct Sum:
@@ -164,16 +166,18 @@ cdef inline Py_ssize_t sum_features(Sum s, int width, double* out) noexcept nogi
     return width
 
 
-def sums_to_go(const double[::1] x, const int64_t[::1] starts, const int64_t[::1] lengths,
-               double discount, double[::1] rows_out):
-    """Σ_{k≥t} discount^(k−t) x_k for each row."""
-    cdef Py_ssize_t i, t
-    cdef double total
+def sum_to_go_in_place(double[::1] x, const int64_t[::1] lengths, double discount):
+    """Σ_{k≥t} discount^(k−t) x_k, within episodes that lie one after another."""
+    cdef Py_ssize_t start = 0, i
     with nogil:
-        for i in range(starts.shape[0]):
-            total = 0
-            for t in range(starts[i] + lengths[i] - 1, starts[i] - 1, -1):
-                rows_out[t] = total = x[t] + discount * total
+        for i in range(lengths.shape[0]):
+            sum_to_go(&x[start], lengths[i], 1, discount, 0)
+            start += lengths[i]
+
+
+def subtract_others_mean(double[::1] x):
+    """In place. One number alone stays as it is."""
+    subtract_baseline(&x[0], x.shape[0], x.shape[0])
 
 
 def add_optimal_terms(const double[:, :, ::1] scores, const double[:, ::1] returns,

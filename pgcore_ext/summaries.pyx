@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
-from scipy.linalg.cython_blas cimport dgemm, dgemv
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dnrm2
 from scipy.linalg.cython_lapack cimport dgemqrt, dgeqrt, dtrtri
 
 from lanes cimport dot, take_moments
@@ -42,12 +42,18 @@ def all_finite(array):
 
 
 def within(const double[::1] x, const double[::1] low, const double[::1] high):
-    """Whether low ≤ x ≤ high. Every update asks, and NumPy takes five times as long."""
+    """Whether x is finite and low ≤ x ≤ high. Every update asks, and NumPy is far slower."""
     cdef Py_ssize_t i
     for i in range(x.shape[0]):
-        if not low[i] <= x[i] <= high[i]:
+        if not (low[i] <= x[i] <= high[i] and x[i] - x[i] == 0):
             return False
     return True
+
+
+def norm(const double[::1] x):
+    """Euclid's, without overflow or underflow."""
+    cdef int n = x.shape[0], one = 1
+    return dnrm2(&n, <double*>&x[0], &one) if n else 0.0
 
 
 def moments(double[:, ::1] columns):

@@ -5,6 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer, PyCapsul
 from pgcore_api cimport PG_VERSION, pg_environment, pg_policy
 
 from importlib import import_module
+from struct import pack
 
 
 cdef void* exported(module, name) except? NULL:
@@ -52,23 +53,30 @@ cdef class EnvironmentTable:
             table[0] = (<pg_environment*><size_t>source)[0]
         table.states, table.observed = environment.states, environment.observed
         table.actions, table.choices = environment.actions, environment.choices or 0
-        table.capacity, table.scratch = environment._capacity, environment._scratch
+        table.capacity, table.scratch = environment.capacity, environment.scratch
         table.stochastic, table.terminates = environment.stochastic, environment.terminates
 
 
 cdef class PolicyTable:
     cdef pg_policy table
-    cdef tuple arguments  # they keep the constants alive, and rebuild the table in another process
+    cdef tuple arguments  # they rebuild the table in another process
+    cdef bytes constants
     cdef readonly object capsule
+    cdef readonly bint compiled
+    cdef readonly Py_ssize_t memories
 
     def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, traces,
-                  memories, scratch):
+                  memories, scratch, function=None):
+        """The address of a Python `function` goes in front of the constants."""
         cdef pg_policy* table = &self.table
-        self.arguments = module, constants, parameters, inputs, noises, traces, memories, scratch
+        self.arguments = (
+            module, constants, parameters, inputs, noises, traces, memories, scratch, function)
+        self.constants = constants if function is None else pack("N", id(function)) + constants
+        self.compiled, self.memories = function is None, memories
         self.capsule = PyCapsule_New(table, "pg_policy", NULL)
         table.parameters, table.inputs, table.noises = parameters, inputs, noises
         table.traces, table.memories, table.scratch = traces, memories, scratch
-        table.constants = <char*>constants
+        table.constants = <char*>self.constants
         (<void**>&table.act)[0] = exported(module, "act")
         (<void**>&table.score)[0] = exported(module, "score")
         (<void**>&table.slope)[0] = exported(module, "slope")

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import pgcore as pg
-from pgcore import studies
+from pgcore.analysis import ready
 
 # Mean and standard deviation over 40 trials of a separate NumPy implementation, to two decimals.
 EPISODES = [120, 240, 480, 1200]
@@ -19,7 +19,7 @@ METHOD = pg.Reinforce(), pg.GradientAscent(10)
 
 
 def test_the_study_agrees_with_the_published_curves(task):
-    study = pg.compare(task, studies.SWIMMER, trials=160, episodes=1200, rng=0)
+    study = pg.compare(task, ready.SWIMMER, trials=160, episodes=1200, rng=0)
     for name, table in PUBLISHED.items():
         ours = study.returns[name][:, np.searchsorted(study.episodes[name], EPISODES)]
         mean, deviation = np.transpose(table)
@@ -28,8 +28,8 @@ def test_the_study_agrees_with_the_published_curves(task):
 
 
 def test_a_trial_depends_on_nothing_but_the_seed_and_its_index(task):
-    many = pg.compare(task, studies.SWIMMER, trials=7, episodes=120, rng=5, workers=3)
-    for name, method in studies.SWIMMER.items():
+    many = pg.compare(task, ready.SWIMMER, trials=7, episodes=120, rng=5, workers=3)
+    for name, method in ready.SWIMMER.items():
         few = pg.compare(task, {"only": method}, trials=2, episodes=120, rng=5, workers=1)
         assert_array_equal(few.returns["only"], many.returns[name][:2])
         assert_array_equal(pg.learn(task, *method, episodes=120, rng=5).theta, many.theta[name][0])

@@ -84,8 +84,9 @@ def test_on_an_arm_the_path_starts_at_its_joints_and_ends_at_the_goal():
 
 def test_a_request_gives_the_noisy_path_that_the_joints_are_sent():
     task = pg.Task(pg.Swimmer(), pg.RhythmicDMP(2), 50)
-    request = pg.Learner(task, pg.Reinforce(3), pg.Adam(1), theta=THETA, rng=0).ask()[2]
-    targets = task.rollout(THETA, 3, rng=request._key).states[2, :, 8:10]
+    learner = pg.Learner(task, pg.Reinforce(3), pg.Adam(1), theta=THETA, rng=0)
+    request = learner.ask()[2]
+    targets = task.rollout(THETA, 3, rng=learner._run.key).states[2, :, 8:10]
     assert_allclose(request.path(), targets, atol=1e-12)
     assert task.policy.dt == 0.01
 

@@ -10,9 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from peers import swimmer_numpy as twin
 
 import pgcore as pg
-from pgcore._compute import Compute
-from pgcore._seeds import one_key
-from pgcore._simulation import simulate
+from pgcore._base.compute import Compute
+from pgcore._base.seeds import one_key
 from pgcore.estimators.summaries import Average, Regression
 
 ALL = [pg.FiniteDifferences, pg.Reinforce, pg.PolicyGradientTheorem, pg.EpisodicNAC, pg.PGPE]
@@ -65,7 +64,7 @@ def test_regression_formula(task, theta, kind, rollouts):
 
 def perturbations(estimator, task, theta):
     sampling, rollouts = estimator._sampling(task), range(estimator.rollouts)
-    return simulate(task, sampling, theta[None], one_key(4), rollouts, 1).results[0, :-1].T
+    return task.loop.run(sampling, theta[None], one_key(4), rollouts, 1)[0].results[0, :-1].T
 
 
 def test_perturbations_are_white_and_apart_from_the_action_noise(theta):
@@ -185,7 +184,7 @@ def test_a_large_job_gives_the_bits_of_its_small_pieces(kind, rollouts):
     task, estimator = pg.tasks.swimmer(horizon=9), kind(rollouts)
     count = 1 + 3100 // rollouts * (rollouts < 3000)
     thetas, keys = np.random.default_rng(0).normal(size=(count, 12)), np.arange(count, dtype="u8")
-    together = estimator._estimate_each(task, thetas, keys, Compute(2))
+    together = estimator.estimate_each(task, thetas, keys, Compute(2))
     with ThreadPoolExecutor(1) as pool:
         for i in 0, count // 2, count - 1:
             alone = estimator.estimate(task, thetas[i], rng=i, executor=pool)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pgcore import _checks
+from pgcore._base import checks
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 PRELUDE = """
@@ -51,7 +51,7 @@ TOO_LARGE = [
 def test_the_manual_states_each_limit():
     manual = (Path(__file__).parents[1] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = {int(n.replace(",", "")) for n in re.findall(r"\| ([\d,]+)(?: GiB)? \|", manual)}
-    limits = {n for name, n in vars(_checks).items() if name.startswith("MAX_")}
+    limits = {n for name, n in vars(checks).items() if name.startswith("MAX_")}
     assert stated == {n // 2**30 or n if n > 10**9 else n for n in limits}
 
 

@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pgcore as pg
 import pgcore.gym
-from pgcore import _threads, tabular
+from pgcore import tabular
+from pgcore._base import threads as _threads
 from pgcore.tabular import MDP
 
 RNG = np.random.default_rng(0)

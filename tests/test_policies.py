@@ -68,7 +68,7 @@ def test_scores_average_zero(case):
 
 def summed_scores(task, theta, rollouts):
     sampling, key = pg.EpisodicNAC()._sampling(task), np.ones(1, np.uint64)
-    simulation = pg._simulation.simulate(task, sampling, theta[None], key, range(rollouts), 2)
+    simulation = task.loop.run(sampling, theta[None], key, range(rollouts), 2)[0]
     return simulation.results[0, :-1]
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pgcore as pg
 import pgcore.gym
-from pgcore.recommended.quadratic import Quadratic, fit_quadratic
+from pgcore.methods.quadratic import Quadratic, fit_quadratic
 
 BUDGETS = {
     "swimmer 3": 66,

@@ -39,7 +39,7 @@ EDITS = [
 
 def go_on(path, name):
     learner = pg.Learner.load(path, *RUNS[name])
-    if learner._state.told:
+    if learner._run.now.told:
         learner.update()
     return pg.learn(learner, episodes=40).theta
 

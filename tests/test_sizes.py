@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pgcore as pg
 import pgcore.gym
-from pgcore import _checks as limit
+from pgcore._base import checks as limit
 from pgcore import features, tabular
 
 largest = pytest.mark.skipif("PGCORE_LARGEST" not in os.environ, reason="needs minutes and 20 GB")
@@ -41,12 +41,12 @@ def test_a_regression_on_very_many_parameters(kind, shape):
     theta = np.zeros(task.n_parameters)
     learner = pg.Learner(task, kind(4), pg.UnitStep(1), rng=0)
     if kind is pg.EpisodicNAC:
-        batch = task.rollout(theta, 4, rng=learner._key)
+        batch = task.rollout(theta, 4, rng=learner._run.key)
         x, y = formulas.gaussian_scores(batch, 0.5)[:, 0], batch.returns
     else:
         x = np.array([request.theta for request in learner.ask()])
         y = task.evaluate(x)
-    estimate = kind(4).estimate(task, theta, rng=learner._key)
+    estimate = kind(4).estimate(task, theta, rng=learner._run.key)
     assert_close(estimate.gradient, formulas.regression(x, y), 1e-8)
     assert np.isinf(estimate.standard_error).all()
 
@@ -127,8 +127,8 @@ def test_each_way_to_a_gradient_agrees_at_a_limit(name):
 def test_the_last_rollouts_of_a_billion(task, theta):
     def returns(first, count):
         rollouts, key = range(limit.MAX_ROLLOUTS)[first:][:count], np.ones(1, np.uint64)
-        sampling = pg._simulation.Sampling(True)
-        return pg._simulation.simulate(task, sampling, theta[None], key, rollouts, 2).results[0, 0]
+        sampling = pg.simulation.loop.Sampling(True)
+        return task.loop.run(sampling, theta[None], key, rollouts, 2)[0].results[0, 0]
 
     assert_array_equal(returns(-100, 100)[-3:], returns(-3, 3))
     assert len(set(returns(-100, 100))) == 100

@@ -8,7 +8,8 @@ import pgcore as pg
 def changes(step, gradients):
     memory, out = (), []
     for update, gradient in enumerate(np.asarray(gradients, dtype=float)):
-        change, memory = step._change(pg.Estimate(gradient, 0 * gradient, 1, 0.0), memory, update)
+        direction, memory = step.direction(pg.Estimate(gradient), memory, update)
+        change = step.scale_at(update) * direction
         out.append(change)
     return np.array(out)
 

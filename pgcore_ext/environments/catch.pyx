@@ -10,22 +10,21 @@ cdef enum:
 
 cdef struct Constants:
     Py_ssize_t height, width
-    Py_ssize_t column  # the ball's, or −1 to draw it
+    Py_ssize_t in_turn  # whether the ball's column is its slot's, rather than random
 
 
 cdef api int reset(void* constants, pg_world* world) noexcept nogil:
     cdef Constants c = (<Constants*>constants)[0]
-    cdef Py_ssize_t v
+    cdef Py_ssize_t v, slot
     cdef rows x
-    if c.column < 0:
+    if not c.in_turn:
         world.random.uniform(world.random, world.state + BALL * world.stride, 1)
     for v in range(vectors(world.count)):
         x = rows(world.state, world.stride, v)
-        if c.column < 0:
-            x[BALL] = minimum(nearest(<double>c.width * x[BALL] - 0.5), c.width - 1.0)
-        else:
-            x[BALL] = <double>c.column
+        x[BALL] = minimum(nearest(<double>c.width * x[BALL] - 0.5), c.width - 1.0)
         x[PADDLE] = <double>(c.width // 2)
+    for slot in range(world.stride if c.in_turn else 0):
+        world.state[BALL * world.stride + slot] = slot % c.width
     return 0
 
 

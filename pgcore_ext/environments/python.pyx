@@ -45,11 +45,11 @@ cdef int call(const Constants* c, pg_world* world, bint to_reset) noexcept nogil
         environment = <object>c.environment
         try:
             if to_reset:
-                environment._reset(world.count)
+                environment.start_episodes(world.count)
             else:
-                environment._step(world.count)
+                environment.take_step(world.count)
         except BaseException as error:
-            environment._error = error
+            environment.errors.append(error)
             return -1
     for slot in range(world.count):
         for i in range(c.states):

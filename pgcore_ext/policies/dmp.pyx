@@ -4,11 +4,14 @@ y is measured from its start, so that it begins at zero like every policy's memo
 """
 
 from libc.math cimport M_LN2, M_PI, cos, exp
+from libc.stdint cimport int64_t
 
 from lanes cimport lanes, multiply_add, row, rows, vectors
 from pgcore_api cimport pg_agent
 from policies.heads cimport Spread, draw_standard_noise, precision_of, score_log_sigma, sigma_of
 from policies.parameters cimport Parameters, parameter, parameters_of
+
+import numpy as np
 
 
 cdef struct Constants:
@@ -49,6 +52,23 @@ def discrete_features(double phase_step, Py_ssize_t steps, Py_ssize_t basis, byt
         normalise(features + t * basis, basis, exp(-3 * t * phase_step))
 
 
+def spring_rates(const double[:, ::1] actions, const int64_t[::1] lengths, const double[::1] goal,
+                 double dt, double alpha, double beta):
+    """z at each step of some episodes, one after another. Their actions alone decide it."""
+    rates = np.empty((actions.shape[0], actions.shape[1]))
+    cdef double[:, ::1] out = rates
+    cdef Py_ssize_t first = 0, episode, j, t
+    cdef double y, z
+    for episode in range(lengths.shape[0]):
+        for j in range(actions.shape[1]):
+            y = z = 0
+            for t in range(first, first + lengths[episode]):
+                out[t, j] = z
+                y, z = y + dt * actions[t, j], z + (dt * alpha) * (beta * (goal[j] - y) - z)
+        first += lengths[episode]
+    return rates
+
+
 cdef void normalise(double* x, Py_ssize_t n, double wanted) noexcept:
     cdef double total = 0
     cdef Py_ssize_t k
@@ -60,13 +80,14 @@ cdef void normalise(double* x, Py_ssize_t n, double wanted) noexcept:
             x[k] = 0
 
 
-cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
+cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
     cdef const Constants* c = <Constants*>constants
     draw_standard_noise(agent, c.dof)
     if agent.shared:  # a copy of the loops without that test in them
         move(c[0], &c.numbers[0], agent[0], True)
     else:
         move(c[0], &c.numbers[0], agent[0], False)
+    return 0
 
 
 cdef inline void move(Constants c, const double* numbers, pg_agent agent,

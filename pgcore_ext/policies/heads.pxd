@@ -6,14 +6,20 @@
 from libc.string cimport memset
 
 from elementary cimport exponential
-from lanes cimport lanes, less, maximum, rows, where
+from lanes cimport lanes, less, maximum, multiply_add, rows, where
 from pgcore_api cimport pg_agent
-from policies.parameters cimport Parameters, parameter
+from policies.parameters cimport Parameters, parameter, parameters_of
 
 
 cdef struct Spread:
     Py_ssize_t learned  # where in θ the logarithms of σ / initial σ begin, or −1
     const double* sigma
+
+
+cdef struct Head:
+    # A policy's distribution, as distributions.py packs it.
+    Py_ssize_t outputs, softmax, learned_sigma
+    double first_action
 
 
 cdef inline lanes sigma_of(Spread spread, Parameters theta, Py_ssize_t j) noexcept nogil:
@@ -69,3 +75,26 @@ cdef inline lanes choose(lanes* logits, Py_ssize_t n, bint greedy, rows noise) n
     for j in range(n):
         noise[j] = where(less((action - j) * (action - j), 0.5), 1.0, 0.0) - logits[j] * scale
     return action + 0.0 * total  # NaN logits give a NaN action
+
+
+cdef inline void draw_numbers(Head head, pg_agent* agent) noexcept nogil:
+    """Leave in the rows of noise what `take_action` needs: normal numbers, or one uniform."""
+    if not head.softmax:
+        draw_standard_noise(agent, head.outputs)
+    elif agent.random:
+        agent.random.uniform(agent.random, agent.noise, 1)
+
+
+cdef inline void take_action(Head head, const double* sigmas, const pg_agent* agent, Py_ssize_t v,
+                             lanes* outputs) noexcept nogil:
+    """Fill the action and the noise of the v-th vector of rollouts. `outputs` is overwritten."""
+    cdef rows noise = rows(agent.noise, agent.stride, v)
+    cdef rows action = rows(agent.action, agent.stride, v)
+    cdef lanes sigma
+    cdef Py_ssize_t j
+    if head.softmax:
+        action[0] = head.first_action + choose(outputs, head.outputs, agent.random == NULL, noise)
+        return
+    for j in range(head.outputs):
+        sigma = sigma_of(Spread(head.learned_sigma, sigmas), parameters_of(agent, v), j)
+        action[j], noise[j] = multiply_add(sigma, noise[j], outputs[j]), sigma * noise[j]

@@ -9,7 +9,7 @@ from lanes cimport LANES, lanes, multiply_add, rows, vectors
 from pgcore_api cimport pg_agent
 from policies.features cimport compute_features
 from policies.heads cimport (
-    Spread, choose, draw_standard_noise, log_sigma_score, precision_of, score_log_sigma, sigma_of)
+    Head, Spread, draw_numbers, log_sigma_score, precision_of, score_log_sigma, take_action)
 from policies.parameters cimport Parameters, parameters_of
 from policies.products cimport Matrix, Pitch, add_outer_products, multiply
 
@@ -20,14 +20,13 @@ cdef struct Layer:
     Py_ssize_t source, target  # where its input and output begin among the activations
 
 cdef struct Constants:
-    Py_ssize_t inputs, feature_kind, features, outputs, layers, bias, softmax, learned_sigma
-    Py_ssize_t activations
-    double first_action
+    Py_ssize_t inputs, feature_kind, features, layers, bias, activations
+    Head head
     Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
 
 
 cdef inline Spread spread_of(const Constants* c) noexcept nogil:
-    return Spread(c.learned_sigma, <double*>(&c.layer[0] + c.layers))
+    return Spread(c.head.learned_sigma, <double*>(&c.layer[0] + c.layers))
 
 
 cdef inline Matrix matrix(const Layer* layer, Py_ssize_t columns) noexcept nogil:
@@ -39,7 +38,7 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
     """The activations up to the output of the first `layers` layers."""
     cdef const Layer* layer
     cdef Py_ssize_t k
-    compute_features(c.feature_kind, spread_of(c).sigma + c.outputs, observation, c.inputs, a,
+    compute_features(c.feature_kind, spread_of(c).sigma + c.head.outputs, observation, c.inputs, a,
                      c.features)
     if c.bias:
         a[c.features] = 1.0
@@ -51,30 +50,18 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
             a[layer.target + layer.outputs] = 1.0
 
 
-cdef api void act(void* constants, pg_agent* agent) noexcept nogil:
+cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
     cdef const Constants* c = <Constants*>constants
     cdef lanes* a
-    cdef lanes* output
-    cdef lanes sigma
-    cdef Py_ssize_t v, j
+    cdef Py_ssize_t v
     cdef Parameters theta
-    cdef rows noise, action
-
-    if not c.softmax:
-        draw_standard_noise(agent, c.outputs)
-    elif agent.random:
-        agent.random.uniform(agent.random, agent.noise, 1)
+    draw_numbers(c.head, agent)
     for v in range(vectors(agent.count)):
         a = <lanes*>agent.trace + v * c.activations if agent.trace else <lanes*>agent.scratch
-        theta, output = parameters_of(agent, v), a + c.activations - c.outputs
-        noise, action = rows(agent.noise, agent.stride, v), rows(agent.action, agent.stride, v)
+        theta = parameters_of(agent, v)
         forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers)
-        if c.softmax:
-            action[0] = c.first_action + choose(output, c.outputs, agent.random == NULL, noise)
-            continue
-        for j in range(c.outputs):
-            sigma = sigma_of(spread_of(c), theta, j)
-            action[j], noise[j] = multiply_add(sigma, noise[j], output[j]), sigma * noise[j]
+        take_action(c.head, spread_of(c).sigma, agent, v, a + c.activations - c.head.outputs)
+    return 0
 
 
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,
@@ -94,14 +81,14 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
         theta, observation = parameters_of(agent, v), rows(agent.observation, agent.stride, v)
         noise, weights = rows(agent.noise, agent.stride, v), rows(weight, agent.stride, v)
         sums = rows(sum_out, agent.stride, v)
-        for j in range(c.outputs):
+        for j in range(c.head.outputs):
             precision = precision_of(spread_of(c), theta, j)
             for t in range(steps):
-                delta[t * pitch.a + c.activations - c.outputs + j] = (
-                    weights[t] * noise[t * c.outputs + j] * precision)
-            if c.learned_sigma >= 0:
-                score_log_sigma(steps, weights, noise + j, c.outputs, precision,
-                                &sums[c.learned_sigma + j])
+                delta[t * pitch.a + c.activations - c.head.outputs + j] = (
+                    weights[t] * noise[t * c.head.outputs + j] * precision)
+            if c.head.learned_sigma >= 0:
+                score_log_sigma(steps, weights, noise + j, c.head.outputs, precision,
+                                &sums[c.head.learned_sigma + j])
         if agent.trace:
             a = <lanes*>agent.trace + v * c.activations
             pitch.b = c.activations * agent.stride // LANES
@@ -155,10 +142,10 @@ cdef api void slope(void* constants, const pg_agent* agent, const double* direct
                 through_tanh(a + layer.source, change + layer.source, layer.inputs - 1)
                 multiply(theta, matrix(layer, layer.inputs - 1), change + layer.source,
                          change + layer.target, True)
-        for j in range(c.outputs):
+        for j in range(c.head.outputs):
             precision = precision_of(spread_of(c), theta, j)
-            total = total + noise[j] * precision * change[c.activations - c.outputs + j]
-            if c.learned_sigma >= 0:
-                total = multiply_add(direction[c.learned_sigma + j],
+            total = total + noise[j] * precision * change[c.activations - c.head.outputs + j]
+            if c.head.learned_sigma >= 0:
+                total = multiply_add(direction[c.head.learned_sigma + j],
                                      log_sigma_score(noise[j], precision), total)
         rows(out, 0, v)[0] = total

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
+from credit cimport sum_to_go
 from interrupts cimport Watch, watch
 from noise cimport scramble
 from tabular.model cimport Model, Slot, transition
@@ -12,6 +13,18 @@ from tabular.model cimport Model, Slot, transition
 cdef struct Step:
     Py_ssize_t entry  # of the table that is being learned
     double reward
+
+
+cdef inline Py_ssize_t pick(const double* cumulative, Py_ssize_t n, double uniform) noexcept nogil:
+    cdef Py_ssize_t action = 0, a
+    for a in range(n - 1):
+        action += uniform >= cumulative[a]
+    return action
+
+
+def choose(const double[::1] cumulative, double uniform):
+    """The first action whose cumulative probability exceeds the uniform number."""
+    return pick(&cumulative[0], cumulative.shape[0], uniform)
 
 
 def alias_table(const int32_t[::1] rows, const int32_t[::1] successors,
@@ -79,8 +92,8 @@ cdef class Tally:
                            double to_go) noexcept nogil:
         """Count the first `counted` steps of an episode, and return its return."""
         cdef Py_ssize_t t, entry
-        for t in range(length - 1, -1, -1):
-            steps[t].reward = to_go = steps[t].reward + self.discount * to_go
+        to_go = sum_to_go(&steps.reward, length, sizeof(Step) // sizeof(double), self.discount,
+                          to_go)
         self.episode += 1
         for t in range(min(length, counted)):
             entry = steps[t].entry
@@ -107,6 +120,7 @@ cdef class Player:
     cdef Watch watch
     cdef vector[Step] steps
     cdef readonly Py_ssize_t cut_in  # the state where the latest episode to be cut was, or −1
+    cdef readonly Py_ssize_t taken  # steps so far
 
     def __cinit__(self, bytes constants, uint64_t key, Py_ssize_t counted, Py_ssize_t longest):
         self.constants, self.model = constants, (<Model*><char*>constants)[0]
@@ -119,16 +133,14 @@ cdef class Player:
 
         `counts_out` counts each transition.
         """
-        cdef Py_ssize_t actions = self.model.actions, _episode, state, action, slot, t, a
+        cdef Py_ssize_t actions = self.model.actions, _episode, state, action, slot, t
         cdef bint counting = counts_out is not None
-        cdef double total = 0, uniform
+        cdef double total = 0
         with nogil:
             for _episode in range(episodes):
                 state, t = self.start(), 0
                 while self.goes_on(state, t):
-                    action, uniform = 0, self.uniform()
-                    for a in range(actions - 1):
-                        action += uniform >= cumulative[state, a]
+                    action = pick(&cumulative[state, 0], actions, self.uniform())
                     slot = self.take(state * actions + action, t)
                     if not by_action:
                         self.steps[t].entry = state
@@ -180,10 +192,9 @@ cdef class Player:
         return slot
 
     cdef inline int goes_on(self, Py_ssize_t state, Py_ssize_t t) except -1 nogil:
-        if state == self.model.states:
-            return False
-        if t == self.longest:
-            self.cut_in = state
+        if state == self.model.states or t == self.longest:
+            self.cut_in = self.cut_in if state == self.model.states else state
+            self.taken += t
             return False
         if t == <Py_ssize_t>self.steps.size():
             self.steps.resize(2 * t)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import features, tasks
-from ._simulation import DivergenceError
+from ._base.errors import DivergenceError
 from .environments import (
     LQR,
     Arm,
@@ -23,6 +23,7 @@ from .estimators import (
     PGPE,
     EpisodicNAC,
     Estimate,
+    Estimator,
     FiniteDifferences,
     GeneralizedAdvantage,
     NaturalGradient,
@@ -31,28 +32,31 @@ from .estimators import (
     Summary,
     ValueBaseline,
 )
+from .methods import Adam, Decay, GradientAscent, KLStep, Method, Step, UnitStep
 from .policies import (
+    Categorical,
     DiscreteDMP,
+    Gaussian,
     LinearGaussian,
     LinearSoftmax,
     MLPGaussian,
     MLPSoftmax,
+    Policy,
     RhythmicDMP,
 )
-from .rollouts import Rollouts
-from .steps import Adam, Decay, GradientAscent, KLStep, Step, UnitStep
-from .task import Task
+from .simulation import Proposal, Rollouts, Task
 
 if TYPE_CHECKING:
     from . import tabular
-    from .asking import Request
-    from .closed_forms import Exact, exact
-    from .comparison import compare, sweep
-    from .diagnosis import Diagnosis, diagnose
-    from .gait import animate_gait
-    from .learner import Learner
-    from .learning import learn
-    from .study import Study
+    from .analysis.checking import check
+    from .analysis.closed_forms import Exact, exact
+    from .analysis.comparison import compare, sweep
+    from .analysis.diagnosis import Diagnosis, diagnose
+    from .analysis.gait import animate_gait
+    from .analysis.study import Study
+    from .training.learner import Learner
+    from .training.learning import learn
+    from .training.requests import Request
 
 __version__ = "0.1.0"
 
@@ -63,6 +67,7 @@ __all__ = [
     "Arm",
     "CartPole",
     "Catch",
+    "Categorical",
     "Decay",
     "Diagnosis",
     "DiscreteDMP",
@@ -70,9 +75,11 @@ __all__ = [
     "Episodes",
     "EpisodicNAC",
     "Estimate",
+    "Estimator",
     "Exact",
     "External",
     "FiniteDifferences",
+    "Gaussian",
     "GaussianBandit",
     "GeneralizedAdvantage",
     "GradientAscent",
@@ -82,11 +89,14 @@ __all__ = [
     "LinearSoftmax",
     "MLPGaussian",
     "MLPSoftmax",
+    "Method",
     "MultiArmedBandit",
     "NativeEnvironment",
     "NaturalGradient",
     "Pendulum",
+    "Policy",
     "PolicyGradientTheorem",
+    "Proposal",
     "Reinforce",
     "Request",
     "RhythmicDMP",
@@ -99,6 +109,7 @@ __all__ = [
     "UnitStep",
     "ValueBaseline",
     "animate_gait",
+    "check",
     "compare",
     "diagnose",
     "exact",
@@ -118,14 +129,15 @@ def get_include() -> str:
 
 # A program that only estimates gradients need not wait for these modules.
 _IMPORTED_ON_USE = {
-    "asking": ["Request"],
-    "closed_forms": ["Exact", "exact"],
-    "comparison": ["compare", "sweep"],
-    "diagnosis": ["Diagnosis", "diagnose"],
-    "gait": ["animate_gait"],
-    "learner": ["Learner"],
-    "learning": ["learn"],
-    "study": ["Study"],
+    "analysis.checking": ["check"],
+    "analysis.closed_forms": ["Exact", "exact"],
+    "analysis.comparison": ["compare", "sweep"],
+    "analysis.diagnosis": ["Diagnosis", "diagnose"],
+    "analysis.gait": ["animate_gait"],
+    "analysis.study": ["Study"],
+    "training.learner": ["Learner"],
+    "training.learning": ["learn"],
+    "training.requests": ["Request"],
     "tabular": ["tabular"],
 }
 

@@ -14,14 +14,14 @@ from typing import NoReturn
 import numpy as np
 
 from . import __version__
-from . import _checks as check
+from ._base import checks as check
+from ._base.plotting import require_matplotlib
+from ._base.threads import available_cores
 from ._kernels import BUILD, SUPPORTED_BUILDS
-from ._plotting import require_matplotlib
-from ._threads import available_cores
-from .comparison import compare
+from .analysis.comparison import compare
+from .analysis.gait import animate_gait
+from .analysis.ready import PLANS
 from .environments import Swimmer
-from .gait import animate_gait
-from .studies import PLANS
 
 OUTPUTS = "curves.csv", "curves.png", "gait.gif"
 

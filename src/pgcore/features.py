@@ -6,24 +6,57 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as check
-from ._checks import Array
+from ._base import checks as check
+from ._base.checks import Array
+from ._base.settings import constants_of
 from ._kernels.acting import act
+from ._kernels.layouts import featurizer
 from ._kernels.tables import PolicyTable
-from ._layers import network_table
 
 __all__ = ["Fourier", "OneHot", "Polynomial", "RadialBasis", "Raw", "Scaled"]
 
+NO_PARAMETERS = np.empty(0)
+
 
 class Features(ABC):
-    """Φ(x), which a policy or a critic computes in its kernel. Call it to see the values."""
+    """Φ(x). Call it to see the values.
 
-    _kind: ClassVar[int]  # as in features.pxd
+    For features of your own, subclass it and write `__call__`, from states (n, inputs) to (n, K).
+    The built-in ones run in the kernels, and yours are called from there.
+    """
+
+    @abstractmethod
+    def __call__(self, states: ArrayLike) -> Array:
+        """(..., K), for `states` of shape (..., inputs)."""
+
+    def size(self, inputs: int) -> int:
+        """How many features a state of `inputs` numbers has. By default it tries one of zeros."""
+        inputs = check.integer("inputs", inputs, 1, check.MAX_WIDTH)
+        with np.errstate(all="ignore"):
+            shape = np.shape(self(np.zeros((1, inputs))))
+        if len(shape) != 2 or shape[0] != 1:
+            name = type(self).__name__
+            raise ValueError(
+                f"{name}.__call__ must return shape (1, K) for one state, got {shape}."
+            )
+        return check.integer("the number of features", shape[1], 1, check.MAX_WIDTH)
+
+    def compiled(self, inputs: int) -> tuple[int, int, Array] | None:
+        """Their kind, size and numbers for the kernel, or None if they must run in Python."""
+        return None
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved run must have been made with."""
+        return constants_of(self)
+
+
+class BuiltIn(Features):
+    kind: ClassVar[int]  # as in features.pxd
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() & {"low", "high", "centres", "width"}:
@@ -37,37 +70,42 @@ class Features(ABC):
     def _numbers(self, inputs: int) -> Array:
         """What the kernel reads."""
 
-    def size(self, inputs: int) -> int:
-        """How many features a state of `inputs` numbers has."""
-        inputs = check.integer("inputs", inputs, 1, check.MAX_WIDTH)
-        return check.integer("the number of features", self._count(inputs), 1, check.MAX_WIDTH)
-
-    def _table(self, inputs: int) -> PolicyTable:
-        """A policy kernel whose action is the features."""
-        return _featurizer(self, inputs)
-
     def __call__(self, states: ArrayLike) -> Array:
-        """(..., K), for `states` of shape (..., inputs)."""
         states = np.atleast_1d(check.finite_array("states", states))
-        size, rows = self.size(states.shape[-1]), states.reshape(-1, states.shape[-1])
+        size, table = self._featurizer(states.shape[-1])
+        rows = states.reshape(-1, states.shape[-1])
         check.fits("The features of these states", 8 * len(rows) * size)
         try:
-            features = act(self._table(rows.shape[1]), np.empty(0), rows)
+            features = act(table, NO_PARAMETERS, rows)
         except OverflowError:
             raise ValueError(f"states must lie in the domain of {self!r}.") from None
         return features.reshape(*states.shape[:-1], size)
 
+    def size(self, inputs: int) -> int:
+        return super().size(inputs) if self._overridden else self._checked_count(inputs)
 
-@lru_cache(maxsize=16)
-def _featurizer(features: Features, inputs: int) -> PolicyTable:
-    return network_table(inputs, features, [], np.zeros(features.size(inputs)))
+    def compiled(self, inputs: int) -> tuple[int, int, Array] | None:
+        return None if self._overridden else (self.kind, self.size(inputs), self._numbers(inputs))
+
+    @property
+    def _overridden(self) -> bool:
+        return type(self).__call__ is not BuiltIn.__call__
+
+    def _checked_count(self, inputs: int) -> int:
+        inputs = check.integer("inputs", inputs, 1, check.MAX_WIDTH)
+        return check.integer("the number of features", self._count(inputs), 1, check.MAX_WIDTH)
+
+    @lru_cache(maxsize=16)  # noqa: B019  (few are kept, and they are small)
+    def _featurizer(self, inputs: int) -> tuple[int, PolicyTable]:
+        size = self._checked_count(inputs)
+        return size, featurizer(inputs, (self.kind, size, self._numbers(inputs)))
 
 
 @dataclass(frozen=True)
-class Raw(Features):
+class Raw(BuiltIn):
     """The state itself."""
 
-    _kind = 0
+    kind = 0
 
     def _count(self, inputs: int) -> int:
         return inputs
@@ -77,13 +115,13 @@ class Raw(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled(Features):
+class Scaled(BuiltIn):
     """The state, mapped linearly so that `low` becomes −1 and `high` becomes 1."""
 
     low: ArrayLike
     high: ArrayLike
 
-    _kind = 1
+    kind = 1
 
     def _count(self, inputs: int) -> int:
         return len(_box(self.low, self.high, inputs)[0])
@@ -95,12 +133,12 @@ class Scaled(Features):
 
 
 @dataclass(frozen=True)
-class Polynomial(Features):
+class Polynomial(BuiltIn):
     """Every product of at most `degree` inputs: 1, x₀, x₁, …, x₀², x₀x₁, …"""
 
     degree: int
 
-    _kind = 2
+    kind = 2
 
     def __post_init__(self) -> None:
         vars(self)["degree"] = check.integer("degree", self.degree, 0, check.MAX_DEGREE)
@@ -119,13 +157,13 @@ class Polynomial(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class RadialBasis(Features):
+class RadialBasis(BuiltIn):
     """exp(−½ ‖(x − c) / width‖²) for each row c of `centres`. `width` may differ by input."""
 
     centres: ArrayLike
     width: ArrayLike
 
-    _kind = 3
+    kind = 3
 
     def _count(self, inputs: int) -> int:
         return len(self._numbers(inputs)) - 1
@@ -143,14 +181,14 @@ class RadialBasis(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Fourier(Features):
+class Fourier(BuiltIn):
     """cos(π c·u) for every c in {0, …, order}ⁿ, where u runs from 0 at `low` to 1 at `high`."""
 
     order: int
     low: ArrayLike
     high: ArrayLike
 
-    _kind = 4
+    kind = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -168,7 +206,7 @@ class Fourier(Features):
 
 
 @dataclass(frozen=True)
-class OneHot(Features):
+class OneHot(BuiltIn):
     """1 for the present state and 0 for the others, where input i is one of `sizes[i]` integers.
 
     Those count up from `start`, which a task sets to that of a Discrete observation space. States
@@ -178,7 +216,7 @@ class OneHot(Features):
     sizes: int | Sequence[int]
     start: int = 0
 
-    _kind = 5
+    kind = 5
 
     def __post_init__(self) -> None:
         sizes = check.integers("sizes", self.sizes, 1, check.MAX_WIDTH)

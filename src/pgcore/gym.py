@@ -7,11 +7,11 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from . import _checks as check
 from . import tasks
-from ._checks import Array
+from ._base import checks as check
+from ._base.checks import Array
+from ._base.errors import DivergenceError
 from ._kernels.stepper import Stepper
-from ._simulation import DivergenceError
 from .environments import CartPole, Environment
 from .environments.external import Declared
 
@@ -30,7 +30,7 @@ class _Copies:
         self.observations, self.rewards = np.zeros((count, environment.observed)), np.zeros(count)
         self.terminated, self.truncated = np.zeros((2, count), np.bool_)
         arrays = self.actions, self.observations, self.rewards, self.terminated, self.truncated
-        self.stepper = Stepper(environment._table(), limit, autoreset, *arrays)
+        self.stepper = Stepper(environment.table(), limit, autoreset, *arrays)
         self.observation_space = gymnasium.spaces.Box(
             -LARGE, LARGE, (environment.observed,), np.float64
         )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from . import _checks as check
 from . import features
+from ._base import checks as check
 from .environments import (
     LQR,
     Arm,
@@ -22,7 +22,7 @@ from .policies import (
     MLPSoftmax,
     RhythmicDMP,
 )
-from .task import Task
+from .simulation import Task
 
 __all__ = [
     "arm",

@@ -1,4 +1,4 @@
-from .._checks import Array, Indices
+from .layouts import Array, Indices
 
 class Log:
     returns: Array
@@ -11,6 +11,7 @@ class Log:
         self,
         credit: int,
         baseline: bool,
+        weights: Array | None,
         features: Array,
         by_step: bool,
         noise: Array,
@@ -19,9 +20,8 @@ class Log:
         terms_out: Array,
     ) -> None: ...
 
-def sums_to_go(
-    x: Array, starts: Indices, lengths: Indices, discount: float, rows_out: Array
-) -> None: ...
+def sum_to_go_in_place(x: Array, lengths: Indices, discount: float) -> None: ...
+def subtract_others_mean(x: Array) -> None: ...
 def add_optimal_terms(
     scores: Array, returns: Array, fallbacks: Array, terms_out: Array
 ) -> None: ...

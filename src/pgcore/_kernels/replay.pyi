@@ -1,4 +1,4 @@
-from .._checks import Array, Indices
+from .layouts import Array, Indices
 from .tables import PolicyTable
 
 class Replay:

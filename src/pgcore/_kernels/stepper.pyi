@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
+from .layouts import Array
 from .tables import EnvironmentTable
 
 class Stepper:

@@ -1,16 +1,16 @@
 from typing import Any
 
-from ..environments import Environment
-
 def address_in(capsule: object) -> int: ...
 def read_environment(address: int) -> dict[str, Any]: ...
 
 class EnvironmentTable:
     capsule: object
-    def __init__(self, environment: Environment, source: str | int, constants: bytes) -> None: ...
+    def __init__(self, environment: Any, source: str | int, constants: bytes) -> None: ...
 
 class PolicyTable:
     capsule: object
+    compiled: bool
+    memories: int
     def __init__(
         self,
         module: str,
@@ -21,4 +21,5 @@ class PolicyTable:
         traces: int,
         memories: int,
         scratch: int,
+        function: object = None,
     ) -> None: ...

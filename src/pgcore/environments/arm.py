@@ -4,9 +4,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._constants import Constants
+from .._base import checks as check
+from .._base.checks import Array
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
@@ -32,7 +32,7 @@ class Arm(Environment):
     speed_cost: float = 1.0
     effort_cost: float = 0.01
 
-    _kernel = "arm"
+    kernel = "arm"
     terminates = True
 
     @property
@@ -43,7 +43,7 @@ class Arm(Environment):
     def states(self) -> int:
         return 2 * self.actions
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         start = check.vector("start", self.start, check.MAX_JOINTS)
         dt = check.positive("dt", self.dt)
         via, goal = check.shaped("via", self.via, (2,)), check.shaped("goal", self.goal, (2,))
@@ -65,7 +65,7 @@ class Arm(Environment):
             start,
         ]
 
-    def _joints(self) -> ArrayLike:
+    def joints(self) -> ArrayLike:
         return self.start
 
     @check.in_range("states")

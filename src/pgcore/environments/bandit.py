@@ -3,15 +3,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
 class _Bandit(Environment):
     noise: float
 
-    _kernel = "bandit"
+    kernel = "bandit"
     states, terminates = 1, True
 
     @property
@@ -30,7 +30,7 @@ class GaussianBandit(_Bandit):
     def actions(self) -> int:
         return np.size(self.target)
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         target = vars(self)["target"] = check.vector("target", self.target, check.MAX_WIDTH)
         return [len(target), False, check.non_negative("noise", self.noise), target]
 
@@ -46,6 +46,6 @@ class MultiArmedBandit(_Bandit):
     def choices(self) -> int:
         return np.size(self.means)
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         means = vars(self)["means"] = check.vector("means", self.means, check.MAX_WIDTH)
         return [len(means), True, check.non_negative("noise", self.noise), means]

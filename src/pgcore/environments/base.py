@@ -6,28 +6,37 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Array
-from .._constants import Constants, pack
+from .._base.checks import Array
+from .._base.settings import constants_of
+from .._kernels.layouts import Constants, pack
 from .._kernels.tables import EnvironmentTable
-from .._settings import arguments_of
+from .spaces import Continuous, Discrete, Space
 
 Carried: TypeAlias = dict[str, NDArray[Any]]  # what an environment keeps from episode to episode
 T = TypeVar("T")
+FREE = nullcontext()
 
 
 class Environment(ABC):
-    """The sizes and constants of a simulation whose steps run in a kernel."""
+    """The sizes and constants of a simulation whose steps run in a kernel.
 
-    _kernel: ClassVar[str]
+    After its sizes come the hooks through which an adapter for a user's simulator takes part.
+    """
+
+    kernel: ClassVar[str]
     """The name of its file in pgcore_ext/environments/."""
-    _costly: ClassVar[bool] = False
+    costly: ClassVar[bool] = False
     """Whether episodes cost so much that learning should spend none on its curve."""
-    _opaque: ClassVar[bool] = False
+    opaque: ClassVar[bool] = False
     """Whether it is the user's, so that its returns may depend on more than its settings."""
-    _one_seed = False
+    takes_parameters: ClassVar[bool] = False
+    """Whether its action stands for θ itself, so that the bounds must hold for that too."""
+    one_seed = False
     """Whether the rollouts of a block share a seed, so that each one's luck depends on its slot."""
-    _first_state = _first_action = 0
-    """The least value of a discrete state, and of a discrete action."""
+    first_state = 0
+    """The least value of a discrete state."""
+    reward_note = ""
+    """What a curve's label must add about its rewards."""
 
     @property
     @abstractmethod
@@ -35,11 +44,11 @@ class Environment(ABC):
         """How many numbers make a state."""
 
     @abstractmethod
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         """The numbers that the kernel reads, in the order of its `Constants`. Checks them, too."""
 
     def __post_init__(self) -> None:
-        self._constants()
+        self.kernel_constants()
 
     @property
     def actions(self) -> int:
@@ -50,6 +59,11 @@ class Environment(ABC):
     def choices(self) -> int | None:
         """If an action is one of 0, 1, …, n − 1, then n."""
         return None
+
+    @property
+    def action_space(self) -> Space:
+        """The kind and the size of its actions."""
+        return Continuous(self.actions) if self.choices is None else Discrete(self.choices)
 
     @property
     def observed(self) -> int:
@@ -67,56 +81,57 @@ class Environment(ABC):
         return False
 
     @property
-    def _scratch(self) -> int:
+    def scratch(self) -> int:
         """Rows of scratch that its kernel needs."""
         return self.states
 
     @property
-    def _capacity(self) -> int:
+    def capacity(self) -> int:
         """If not 0, it runs one block at a time, of at most this many rollouts."""
         return 0
 
-    def _joints(self) -> ArrayLike | None:
+    def joints(self) -> ArrayLike | None:
         """If its actions are the rates of joints, the angles at which those start."""
         return None
 
-    def _table(self) -> EnvironmentTable:
-        return EnvironmentTable(self, f"environments.{self._kernel}", pack(self._constants()))
+    def table(self) -> EnvironmentTable:
+        return EnvironmentTable(self, f"environments.{self.kernel}", pack(self.kernel_constants()))
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """What its returns depend on, as far as that can be seen."""
-        return arguments_of(self)
+        return constants_of(self)
 
-    def _in_task(self, horizon: int, low: Array, high: Array) -> Self:
+    def in_task(self, horizon: int, low: Array, high: Array) -> Self:
         """This environment for episodes of that length, and parameters within those bounds."""
         return self
 
-    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+    def exclusive(self, horizon: int) -> AbstractContextManager[object]:
         """Held during a simulation."""
-        return nullcontext()
+        return FREE
 
-    def _watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
+    def watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
         """What each thread of a simulation should call in place of `work`."""
         return work
 
-    def _check_executor(self, executor: Executor, horizon: int) -> None:  # noqa: B027
+    def check_executor(self, executor: Executor, horizon: int) -> None:  # noqa: B027
         """Raise ValueError if that executor's episodes would differ from the local ones."""
 
-    def _carried(self) -> Carried:
+    def carried(self) -> Carried:
+        """The numbers that it keeps from episode to episode, by name."""
         return {}
 
-    def _restore(self, carried: Carried) -> None:  # noqa: B027
-        """Go back to what a saved run had."""
+    def restore(self, carried: Carried, *, only_wrappers: bool = False) -> None:  # noqa: B027
+        """Go back to what it once carried."""
 
-    def _starting_from(self, carried: Carried) -> AbstractContextManager[object]:
+    def starting_from(self, carried: Carried) -> AbstractContextManager[object]:
         """Held during an update, whose running statistics must be its own run's."""
-        return nullcontext()
+        return FREE
 
-    def _held_still(self) -> AbstractContextManager[object]:
+    def held_still(self) -> AbstractContextManager[object]:
         """Held during an evaluation, which must change no running statistics."""
-        return nullcontext()
+        return FREE
 
-    def _failure(self, status: int, rollout: int, step: int) -> BaseException:
+    def failure(self, status: int, rollout: int, step: int) -> BaseException:
         """The error for a status that its kernel returned."""
         return RuntimeError(
             f"the environment failed with status {status} at step {step} of rollout {rollout}."

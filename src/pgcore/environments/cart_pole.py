@@ -1,8 +1,8 @@
 import math
 from dataclasses import dataclass
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
@@ -22,10 +22,10 @@ class CartPole(Environment):
     max_position: float = 2.4
     max_angle: float = math.radians(12)
 
-    _kernel = "cart_pole"
+    kernel = "cart_pole"
     states, choices, stochastic, terminates = 4, 2, True, True
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         pole_mass = check.positive("pole_mass", self.pole_mass)
         mass = check.positive("cart_mass", self.cart_mass) + pole_mass
         return [

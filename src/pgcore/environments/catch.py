@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
@@ -16,21 +16,18 @@ class Catch(Environment):
     rows: int = 10
     columns: int = 5
 
-    _kernel = "catch"
+    kernel = "catch"
     states, choices, stochastic, terminates = 3, 3, True, True
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         return [
             check.integer("rows", self.rows, 2, check.MAX_HORIZON),
             check.integer("columns", self.columns, 1, check.MAX_HORIZON),
-            getattr(self, "column", -1),
+            not self.stochastic,
         ]
 
 
-@dataclass(frozen=True)
-class CatchFrom(Catch):
-    """The game in which the ball falls from this column."""
-
-    column: int = 0
+class EachColumn(Catch):
+    """The ball falls from one column after another, in the rollouts that step together."""
 
     stochastic = False

@@ -1,21 +1,21 @@
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
 class Declared(Environment):
     """An environment whose sizes its user states."""
 
-    _opaque = True
+    opaque = True
 
     if TYPE_CHECKING:
         states: int
         dt: float | None
     else:  # plain attributes in place of the properties
-        states = observed = actions = choices = stochastic = terminates = _scratch = None
-        _capacity = 0
+        states = observed = actions = choices = stochastic = terminates = scratch = None
+        capacity = 0
 
     def _declare(
         self,
@@ -37,7 +37,7 @@ class Declared(Environment):
             else check.integer("choices", choices, 1, check.MAX_WIDTH),
             stochastic=False,
             terminates=True,
-            _scratch=1,
+            scratch=1,
             dt=None if dt is None else check.positive("dt", dt),
         )
 
@@ -46,7 +46,7 @@ class Declared(Environment):
             raise AttributeError(f"{name} is read-only; make a new {type(self).__name__}.")
         super().__setattr__(name, value)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         names = "states", "observed", "actions", "choices", "dt"
         return {name: getattr(self, name) for name in names}
 
@@ -62,8 +62,8 @@ class External(Declared):
     for discrete ones, and `dt` if the policy is a movement primitive.
     """
 
-    _kernel = "native"
-    _costly = True
+    kernel = "native"
+    costly = True
 
     def __init__(
         self,
@@ -75,10 +75,10 @@ class External(Declared):
     ) -> None:
         self._declare(states, None, actions, choices, dt)
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         return []
 
-    def _exclusive(self, horizon: int) -> NoReturn:
+    def exclusive(self, horizon: int) -> NoReturn:
         raise ValueError(
             "pgcore cannot step an External environment; run it yourself with Learner.ask and tell."
         )

@@ -10,12 +10,13 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
-from .._checks import Array
+from .._base.checks import Array
+from .._base.settings import Settings, describe, first_difference
 from .._kernels.acting import draw
-from .._settings import Settings, describe, first_difference
 from .base import Carried
 from .gymnasium_stack import Stack
 from .python import InPython
+from .spaces import Discrete, Space
 from .turns import turn_on
 
 SEEDS = 2**31  # many simulators take no larger seed than an int32
@@ -32,12 +33,14 @@ class Gymnasium(InPython):
     episode has ended, so short episodes get no extra weight.
     """
 
-    def __init__(self, source: Any, horizon: int) -> None:
+    def __init__(self, source: Any, horizon: int, original: Settings | None = None) -> None:
         self._source, self._horizon = source, horizon
         self.env: Any = _made(source, horizon)
         self._stack = Stack(self.env)
-        self._original: Settings | None = None  # if this is a copy that has yet to be compared
-        self._unstepped: Settings | None = None  # its arrays before the first episode
+        self._original = original  # the settings that this, as a copy, has yet to be compared with
+        self._unstepped: dict[str, Settings] | None = (
+            None  # its containers before the first episode
+        )
         self._vector = isinstance(self.env, gymnasium.vector.VectorEnv)
         prefix = "single_" if self._vector else ""
         seen, taken = (getattr(self.env, f"{prefix}{x}_space") for x in ("observation", "action"))
@@ -47,10 +50,12 @@ class Gymnasium(InPython):
         size, discrete = int(np.prod(taken.shape)), isinstance(taken, gymnasium.spaces.Discrete)
         states, capacity = int(np.prod(seen.shape)), int(getattr(self.env, "num_envs", 1))
         self._declare(states, None, None if discrete else size, taken.n if discrete else None)
-        self._open(capacity, *(() if discrete else (taken.low.ravel(), taken.high.ravel())))
+        turn = turn_on(id(self.env.unwrapped), *(id(copy[-1]) for copy in self._stack.copies))
+        self._open(capacity, turn, *(() if discrete else (taken.low.ravel(), taken.high.ravel())))
         vars(self).update(stochastic=True, dt=self._stack.dt)
-        self._turn = turn_on(id(self.env.unwrapped), *(id(copy[-1]) for copy in self._stack.copies))
-        self._first_state, self._first_action = (int(getattr(x, "start", 0)) for x in (seen, taken))
+        if any(hasattr(layer, "return_rms") for layer in self._stack.normalisers):
+            self.reward_note = ", on NormalizeReward's changing scale"
+        self.first_state, self._first_action = (int(getattr(x, "start", 0)) for x in (seen, taken))
         self._dtype = taken.dtype
         self._rounded = not discrete and taken.dtype.kind != "f"
         # Views in the shapes of the spaces spare reshaping at each step.
@@ -58,7 +63,7 @@ class Gymnasium(InPython):
         self._taken = self._actions.reshape(capacity, *taken.shape)
         self._one_choice, self._one_action = self._actions[0].data, self._taken[0, ...]
         core, vector = self.env.unwrapped, gymnasium.vector
-        self._one_seed = self._vector and not isinstance(
+        self.one_seed = self._vector and not isinstance(
             core, vector.SyncVectorEnv | vector.AsyncVectorEnv
         )
         # Gymnasium 1.1 shares the metadata among all vector environments of a kind.
@@ -81,11 +86,15 @@ class Gymnasium(InPython):
         return f"Gymnasium({self.env})"
 
     @property
-    def _time_limit(self) -> int | None:
+    def action_space(self) -> Space:
+        return Discrete(self.choices, self._first_action) if self.choices else super().action_space
+
+    @property
+    def time_limit(self) -> int | None:
         return self._stack.time_limit
 
-    def _in_task(self, horizon: int, low: Array, high: Array) -> Self:
-        limit = self._time_limit
+    def in_task(self, horizon: int, low: Array, high: Array) -> Self:
+        limit = self.time_limit
         if limit is None or horizon <= limit:
             return self
         if isinstance(self._source, str):
@@ -95,21 +104,19 @@ class Gymnasium(InPython):
             f"For longer episodes, make it with max_episode_steps={horizon}."
         )
 
-    def _settings(self) -> dict[str, Any]:
-        """An array that has changed since the first episode is no constant after all."""
+    def settings(self) -> dict[str, Any]:
+        """An array, list or dict that has changed since the first episode is no constant after all."""
         constants, before = self._stack.constants(), self._unstepped or {}
-        now = _arrays_of(constants)
+        now = _containers_of(constants)
         return {key: x for key, x in constants.items() if before.get(key) in (None, now.get(key))}
 
     def _editable(self) -> Settings:
-        """The constants that pickling may lose. Other arrays may be state, changed in place."""
+        """The constants that pickling may lose. Other containers may be state, changed in place."""
         constants = self._stack.constants().items()
-        kept = {
-            k: x for k, x in constants if k.startswith("model.") or not isinstance(x, np.ndarray)
-        }
+        kept = {k: x for k, x in constants if k.startswith("model.") or not _is_container(x)}
         return describe("env", kept)
 
-    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+    def exclusive(self, horizon: int) -> AbstractContextManager[object]:
         if self._original is not None:
             if difference := first_difference(self._original, self._editable()):
                 raise ValueError(
@@ -117,10 +124,10 @@ class Gymnasium(InPython):
                 )
             self._original = None
         if self._unstepped is None:
-            self._unstepped = _arrays_of(self._stack.constants())
-        return super()._exclusive(horizon)
+            self._unstepped = _containers_of(self._stack.constants())
+        return super().exclusive(horizon)
 
-    def _check_executor(self, executor: Executor, horizon: int) -> None:
+    def check_executor(self, executor: Executor, horizon: int) -> None:
         """Workers run each piece on a new copy, which must behave as the original would."""
         if any(layer.update_running_mean for layer in self._stack.normalisers):
             raise ValueError(
@@ -131,20 +138,20 @@ class Gymnasium(InPython):
             return
         first, second = (pickle.loads(pickle.dumps(self)) for _ in range(2))
         try:
-            fresh = first._probe(horizon)
-            if second._probe(horizon) != fresh:  # it has noise that no seed decides
+            fresh = first.probe(horizon)
+            if second.probe(horizon) != fresh:  # it has noise that no seed decides
                 return
-            if first._probe(horizon) != fresh:
+            if first.probe(horizon) != fresh:
                 raise ValueError(
                     f"executor cannot run {self.env}, whose episodes depend on the earlier ones."
                 )
         finally:
             first.env.close()
             second.env.close()
-        if self._probe(horizon) != fresh:
+        if self.probe(horizon) != fresh:
             raise ValueError(f"a copy of {self.env} behaves differently. {GIVE_A_FUNCTION}")
 
-    def _probe(self, horizon: int) -> bytes:
+    def probe(self, horizon: int) -> bytes:
         """The start of an episode with a fixed seed and fixed actions."""
         uniforms = np.empty((min(horizon, PROBE_STEPS), self.actions))
         draw(0, False, True, uniforms)
@@ -152,55 +159,57 @@ class Gymnasium(InPython):
             actions = self._first_action + np.floor(uniforms * self.choices)
         else:
             actions = np.clip(2 * uniforms - 1, *self._limits.T)
-        with self._exclusive(horizon):
+        with self.exclusive(horizon):
             self._seeds[:] = self._ended[:] = 0
-            self._reset(self._capacity)
+            self.start_episodes(self.capacity)
             seen = [self._states.tobytes()]
             for self._actions[:] in actions:
-                self._step(self._capacity)
+                self.take_step(self.capacity)
                 seen += [self._states.tobytes(), self._rewards.tobytes()]
                 if self._ended.any():
                     break
         return b"".join(seen)
 
-    def _carried(self) -> Carried:
+    def carried(self) -> Carried:
         return self._stack.carried()
 
-    def _restore(self, carried: Carried) -> None:
+    def restore(self, carried: Carried, *, only_wrappers: bool = False) -> None:
         with self._turn.lock:
-            self._stack.restore(carried, only_normalisers=False)
+            self._stack.restore(
+                carried, self._stack.wrappers if only_wrappers else self._stack.layers
+            )
 
-    def _starting_from(self, carried: Carried) -> AbstractContextManager[object]:
+    def starting_from(self, carried: Carried) -> AbstractContextManager[object]:
         running = any(layer.update_running_mean for layer in self._stack.normalisers)
         return self._with_statistics(carried) if running else nullcontext()
 
     @contextmanager
     def _with_statistics(self, carried: Carried) -> Iterator[None]:
         with self._turn.lock:
-            self._stack.restore(carried, only_normalisers=True)
+            self._stack.restore(carried, self._stack.normalisers)
             try:
                 yield
             except BaseException:  # these episodes are lost to the run, so they must not count
-                self._stack.restore(carried, only_normalisers=True)
+                self._stack.restore(carried, self._stack.normalisers)
                 raise
 
     @contextmanager
-    def _held_still(self) -> Iterator[None]:
+    def held_still(self) -> Iterator[None]:
         with self._turn.lock:
             running = [layer for layer in self._stack.normalisers if layer.update_running_mean]
-            before = self._carried() if running else {}
+            before = self.carried() if running else {}
             try:
                 for layer in running:
                     layer.update_running_mean = False
                 yield
             finally:
-                self._stack.restore(before, only_normalisers=True)
+                self._stack.restore(before, self._stack.normalisers)
                 for layer in running:
                     layer.update_running_mean = True
 
-    def _reset(self, count: int) -> None:
+    def start_episodes(self, count: int) -> None:
         seed: int | list[int] = int(self._seeds[0] * SEEDS)
-        if self._vector and not self._one_seed:
+        if self._vector and not self.one_seed:
             seed = (self._seeds * SEEDS).astype(np.int64).tolist()
         if self._vector:  # for copies that this block does not use
             self._actions[:] = np.clip(self._first_action, *self._limits.T)
@@ -212,7 +221,7 @@ class Gymnasium(InPython):
             )
         self._seen[:] = observation
 
-    def _step(self, count: int) -> None:
+    def take_step(self, count: int) -> None:
         if self._rounded:
             self._actions.round(out=self._actions)
         if self._vector:
@@ -252,11 +261,12 @@ def _made(source: Any, horizon: int) -> Any:
 
 def _copy(source: bytes, horizon: int, original: Settings) -> Gymnasium:
     """It is compared when first used, since an error while unpickling would break the pool."""
-    copy = Gymnasium(pickle.loads(source), horizon)
-    copy._original = original
-    return copy
+    return Gymnasium(pickle.loads(source), horizon, original)
 
 
-def _arrays_of(constants: dict[str, Any]) -> Settings:
-    arrays = ((name, x) for name, x in constants.items() if isinstance(x, np.ndarray))
-    return {name: describe(name, array)[name] for name, array in arrays}
+def _containers_of(constants: dict[str, Any]) -> dict[str, Settings]:
+    return {name: describe(name, x) for name, x in constants.items() if _is_container(x)}
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, list | dict | np.ndarray)

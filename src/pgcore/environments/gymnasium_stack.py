@@ -1,30 +1,37 @@
 """What can be seen of a Gymnasium environment and its wrappers without stepping them.
 
-An attribute is a variable if some method other than `__init__` assigns it, and else a constant.
-Constants define the problem. The variables of wrappers may carry over from episode to episode, as
-the running statistics of `NormalizeObservation` do.
+Their constants define the problem. Their variables may carry over from episode to episode, as the
+running statistics of `NormalizeObservation` do.
 """
 
-import dis
 import inspect
+import json
 from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from .._settings import is_numeric
+from .._base.attributes import Attribute, assigned_by, attributes_of
+from .._base.settings import describe, is_numeric
 
 # Gymnasium's wrappers that change no observation, action or reward.
 NEUTRAL = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
 NEUTRAL |= {"RecordVideo", "RenderCollection", "HumanRendering", "DictInfoToList"}
 # Arguments and attributes that bear only on pictures, or that the horizon stands for.
-IGNORED = {"env", "spec", "xml_file", "max_episode_steps", "vectorization_mode", "vector_kwargs"}
-IGNORED |= {"wrappers", "default_camera_config", "max_geom", "visual_options"}
+IGNORED = {
+    "env",
+    "spec",
+    "xml_file",
+    "fullpath",
+    "max_episode_steps",
+    "vectorization_mode",
+    "vector_kwargs",
+}
+IGNORED |= {"wrappers", "default_camera_config", "max_geom", "visual_options", "metadata"}
+IGNORED |= {"mujoco_renderer", "_np_random", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 FOR_PICTURES = ("render_", "screen_", "camera_")
 MUJOCO_PHYSICS = (
     "body_",
@@ -39,21 +46,9 @@ MUJOCO_PHYSICS = (
 )
 
 
-class Attribute(NamedTuple):
-    name: str
-    owner: Any
-    key: str
-    variable: bool
-
-    @property
-    def value(self) -> Any:
-        return getattr(self.owner, self.key)
-
-
 def layers_of(env: Any) -> list[Any]:
     """The wrappers from the outermost in, and then the environment itself."""
-    wrapped = isinstance(env, gymnasium.Wrapper | VectorWrapper)
-    return [env, *layers_of(env.env)] if wrapped else [env]
+    return [env, *layers_of(env.env)] if _wraps(env) else [env]
 
 
 def is_neutral(layer: Any) -> bool:
@@ -75,6 +70,7 @@ class Stack:
                 self.copies = [layers_of(sample)]
         self.outer = outer
         self.layers = [*outer, *(layer for copy in self.copies for layer in copy)]
+        self.wrappers = [x for x in self.layers if _wraps(x)]
         self.normalisers = [x for x in self.layers if hasattr(type(x), "update_running_mean")]
         if self._remote and any(x in self.normalisers for x in self.copies[0]):
             raise ValueError(
@@ -100,54 +96,63 @@ class Stack:
             f"{name} of copy {i}": value
             for i, constants in enumerate(others, 1)
             for name, value in constants.items()
-            if repr(value) != repr(first.get(name)) and not isinstance(value, np.ndarray)
+            if describe(name, value) != describe(name, first.get(name))
         }
 
-    def variables(self, only_normalisers: bool = False) -> Iterator[Attribute]:
+    def carried(self) -> dict[str, NDArray[Any]]:
+        values = {variable.name: _as_array(variable.value) for variable in self._variables()}
+        return {name: array for name, array in values.items() if array is not None}
+
+    def restore(self, carried: Mapping[str, NDArray[Any]], layers: list[Any]) -> None:
+        for variable in self._variables(layers):
+            if (saved := carried.get(variable.name)) is None:
+                continue
+            if isinstance(variable.value, np.random.Generator):
+                variable.value.bit_generator.state = json.loads(saved.tobytes())
+            else:
+                in_numpy = saved.ndim or isinstance(variable.value, np.ndarray | np.generic)
+                setattr(variable.owner, variable.key, saved.copy() if in_numpy else saved.item())
+
+    def _variables(self, among: list[Any] | None = None) -> Iterator[Attribute]:
         groups = [("", self.outer)]
         groups += [] if self._remote else [(f"{i}.", copy) for i, copy in enumerate(self.copies)]
         for prefix, layers in groups:
-            for name, layer in _named_wrappers(layers):
-                if layer in self.normalisers or not only_normalisers:
-                    attributes = _attributes(prefix + name, layer, _assigned_in(layers), True)
+            for name, layer in _named(layers):
+                own = type(layer).__module__.startswith(("gymnasium.envs.", "pgcore."))
+                if not own and (among is None or layer in among):  # those start afresh each episode
+                    attributes = _attributes(prefix + name, layer, layers)
                     yield from (attribute for attribute in attributes if attribute.variable)
 
-    def carried(self) -> dict[str, NDArray[Any]]:
-        numeric = (x for x in self.variables() if isinstance(x.value, int | float) or _is_array(x))
-        return {attribute.name: np.array(attribute.value) for attribute in numeric}
 
-    def restore(self, carried: Mapping[str, NDArray[Any]], only_normalisers: bool) -> None:
-        for attribute in self.variables(only_normalisers):
-            if (saved := carried.get(attribute.name)) is not None:
-                in_numpy = saved.ndim or _is_array(attribute)
-                setattr(attribute.owner, attribute.key, saved.copy() if in_numpy else saved.item())
+def _wraps(layer: Any) -> bool:
+    return isinstance(layer, gymnasium.Wrapper | VectorWrapper)
 
 
-def _is_array(attribute: Attribute) -> bool:
-    return isinstance(attribute.value, np.ndarray | np.generic) and is_numeric(attribute.value)
+def _as_array(value: Any) -> NDArray[Any] | None:
+    if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
+        return np.frombuffer(json.dumps(value.bit_generator.state).encode(), np.uint8)
+    if isinstance(value, tuple) or not is_numeric(value):
+        return None
+    array = np.array(value)
+    return None if array.dtype == object else array
 
 
-def _named_wrappers(layers: list[Any]) -> list[tuple[str, Any]]:
-    wrappers = [x for x in layers if isinstance(x, gymnasium.Wrapper | VectorWrapper)]
-    active = [layer for layer in wrappers if not is_neutral(layer)]
-    return [(f"{type(layer).__name__}[{i}].", layer) for i, layer in enumerate(active)]
+def _named(layers: list[Any]) -> list[tuple[str, Any]]:
+    """Those that matter, each with the prefix of its attributes' names."""
+    active = enumerate(layer for layer in layers if not is_neutral(layer))
+    return [(f"{type(x).__name__}[{i}]." if _wraps(x) else "", x) for i, x in active]
 
 
 def _constants(layers: list[Any]) -> dict[str, Any]:
-    core, wrappers, assigned = layers[-1], _named_wrappers(layers), _assigned_in(layers)
+    *wrappers, (_, core) = named = _named(layers)
     found: dict[str, Any] = {"class": type(core).__name__}
-    found["wrappers"] = [type(layer).__name__ for _, layer in wrappers]
+    found["wrappers"] = tuple(type(layer).__name__ for _, layer in wrappers)
     if getattr(core, "spec", None) is not None:
         found |= {"id": core.spec.id} | _arguments(core, core.spec.kwargs)
-    for name, layer in [("", core), *wrappers]:
+    for name, layer in reversed(named):
         recorded = vars(layer).get("_saved_kwargs", {})
         found |= {name + key: x for key, x in recorded.items() if _matters(layer, key)}
-        for attribute in _attributes(name, layer, assigned, layer is not core):
-            if not attribute.variable and is_numeric(attribute.value):
-                found[attribute.name] = attribute.value
-    if isinstance(vars(core).get("P"), dict):  # a toy-text environment's transitions
-        outcomes = (x for by_action in core.P.values() for row in by_action.values() for x in row)
-        found["P"] = np.array(list(outcomes), dtype=np.float64)
+        found |= {x.name: x.value for x in _attributes(name, layer, layers) if not x.variable}
     if type(vars(core).get("model")).__name__ == "MjModel":
         found |= _mujoco_constants(core.model)
     return found
@@ -160,7 +165,7 @@ def _arguments(core: Any, given: dict[str, Any]) -> dict[str, Any]:
     arguments = {key: x for key, x in (defaults | given).items() if _matters(core, key)}
     arguments.pop("num_envs", None)
     return {f"arguments.{key}": x for key, x in arguments.items()} | {
-        "arguments": sorted(arguments)
+        "arguments": tuple(sorted(arguments))
     }
 
 
@@ -176,31 +181,12 @@ def _matters(layer: Any, key: str) -> bool:
     return not (picture_size or key in IGNORED or key.startswith(FOR_PICTURES))
 
 
-def _attributes(prefix: str, layer: Any, assigned: set[str], wraps: bool) -> Iterator[Attribute]:
-    """Its own, and those of the objects that it holds. A wrapper may change an array in place."""
-    arguments = type(layer).__init__.__code__.co_varnames if wraps else ()
-    for key, value in list(vars(layer).items()):
-        if not _matters(layer, key) or callable(value) or inspect.ismodule(value):
-            continue
-        if hasattr(value, "__dict__") and not is_numeric(value):
-            plain = is_dataclass(value) or isinstance(value, gymnasium.Space)
-            for inner in list(vars(value)):
-                variable = inner in _assigned_by(value.__class__) or (plain and inner in assigned)
-                if variable or (plain and key not in assigned):
-                    yield Attribute(f"{prefix}{key}.{inner}", value, inner, variable)
-        else:
-            buffer = wraps and isinstance(value, np.ndarray) and key.lstrip("_") not in arguments
-            yield Attribute(prefix + key, layer, key, buffer or key in assigned)
-
-
-def _assigned_in(layers: list[Any]) -> set[str]:
-    """By any of the layers, since a wrapper may randomise its environment's attributes."""
-    return set().union(*(_assigned_by(layer.__class__) for layer in layers))
-
-
-@cache
-def _assigned_by(kind: type) -> frozenset[str]:
-    members = (x for base in kind.__mro__ for name, x in vars(base).items() if name != "__init__")
-    methods = (inspect.unwrap(x) for x in members if inspect.isfunction(x))
-    steps = (step for method in methods for step in dis.get_instructions(method))
-    return frozenset(step.argval for step in steps if step.opname == "STORE_ATTR")
+def _attributes(prefix: str, layer: Any, layers: list[Any]) -> Iterator[Attribute]:
+    """A wrapper may randomise its environment's attributes, and change its own arrays in place."""
+    assigned = frozenset().union(*(assigned_by(x.__class__) for x in layers))
+    arguments = inspect.signature(type(layer).__init__).parameters if _wraps(layer) else None
+    for name, owner, key, variable in attributes_of(layer, assigned):
+        if _matters(layer, name.partition(".")[0]) and not isinstance(owner, gymnasium.Space):
+            buffer = isinstance(getattr(owner, key), np.ndarray) and arguments is not None
+            changes = variable or (buffer and key.lstrip("_") not in (arguments or ()))
+            yield Attribute(prefix + name, owner, key, changes)

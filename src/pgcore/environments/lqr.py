@@ -1,12 +1,14 @@
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._constants import Constants
+from .._base import checks as check
+from .._base.checks import Array
+from .._kernels.layouts import Constants
+from .._kernels.regulator import regulator_returns
 from .base import Environment
 
 
@@ -26,7 +28,7 @@ class LQR(Environment):
     start_covariance: Array
     noise_covariance: Array
 
-    _kernel = "lqr"
+    kernel = "lqr"
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class LQR(Environment):
             start_covariance=_square("start_covariance", start_covariance, n),
             noise_covariance=_square("noise_covariance", noise_covariance, n),
         )
-        self._constants()
+        self.kernel_constants()
 
     @property
     def states(self) -> int:
@@ -66,7 +68,7 @@ class LQR(Environment):
     def stochastic(self) -> bool:
         return bool(self.start_covariance.any() or self.noise_covariance.any())
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         start_root = _root("start_covariance", self.start_covariance)
         noise_root = _root("noise_covariance", self.noise_covariance)
         sizes = [self.states, self.actions, bool(start_root.any()), bool(noise_root.any())]
@@ -81,6 +83,25 @@ class LQR(Environment):
         except np.linalg.LinAlgError as error:
             raise ValueError(f"no gain keeps this regulator's cost finite: {error}") from None
         return np.asarray(-scipy.linalg.solve(r + b.T @ p @ b, b.T @ p @ a), dtype=np.float64)
+
+    def expected_returns(
+        self, gains: Array, variances: Array, horizon: int, discount: float
+    ) -> Array:
+        """Under each of some laws u = gain (x, 1) + noise: (m, actions, states + 1) and (m, actions).
+
+        :meta private:
+        """
+        return regulator_returns(*self._affine, gains, variances, horizon, discount)
+
+    @cached_property
+    def _affine(self) -> tuple[Array, ...]:
+        """With a constant 1 after the state: A, B, Q, R, the noise, and the start's second moment."""
+        n, mean = self.states, np.append(self.start, 1)
+        a, q, noise, start = np.zeros((4, n + 1, n + 1))
+        a[:n, :n], a[n, n], q[:n, :n] = self.A, 1, self.Q
+        noise[:n, :n], start[:n, :n] = self.noise_covariance, self.start_covariance
+        b = np.vstack([self.B, np.zeros(self.actions)])
+        return a, b, q, self.R.copy(), noise, start + np.outer(mean, mean)
 
 
 def _square(name: str, value: ArrayLike, n: int) -> Array:

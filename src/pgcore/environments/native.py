@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .._kernels.tables import EnvironmentTable, address_in, read_environment
 from .base import T
 from .external import Declared
@@ -31,7 +31,7 @@ def _signature(arguments: str) -> str:
 class Compiled(Declared):
     """Its functions are the user's, and cannot pass on what they raise."""
 
-    def _watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
+    def watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:
         return partial(_raising, work, cancel)
 
 
@@ -64,7 +64,7 @@ class NativeEnvironment(Compiled):
     RESET_BLOCK = _signature(RESET_ARGUMENTS[True])
     STEP_BLOCK = _signature(STEP_ARGUMENTS[True])
 
-    _kernel = "native"
+    kernel = "native"
 
     def __init__(
         self,
@@ -94,16 +94,16 @@ class NativeEnvironment(Compiled):
         vars(self).update(
             stochastic=any(self._randoms),
             terminates=check.flag("terminates", terminates),
-            _scratch=scratch,
+            scratch=scratch,
         )
-        self._constants()
+        self.kernel_constants()
 
     @staticmethod
     def from_table(table: Any, *, dt: float | None = None) -> "NativeTable":
         """From a `pg_environment`: a capsule, a ctypes pointer or a ctypes view of the symbol."""
         return NativeTable(table, dt)
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         reset = (
             0 if self.reset is None else _function("reset", self.reset, RESET_ARGUMENTS[self.block])
         )
@@ -111,18 +111,18 @@ class NativeEnvironment(Compiled):
         sizes = [self.block, self.terminates, self.states, self.actions, *self._randoms]
         return [reset, step, *sizes, self._own, np.full(MARGIN, np.nan)]
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         randoms = {"reset_random": self._randoms[:2], "step_random": self._randoms[2:]}
-        return super()._settings() | randoms | {"constants": self._own}
+        return super().settings() | randoms | {"constants": self._own}
 
-    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
+    def exclusive(self, horizon: int) -> AbstractContextManager[object]:
         if (steps := min(horizon, MOST_STEPS)) > self._tried_steps:
             self._trial(steps).check()
             self._tried_steps = steps
-        return super()._exclusive(horizon)
+        return super().exclusive(horizon)
 
     def _trial(self, steps: int) -> Trial:
-        rng, (reset, step, *_) = np.random.default_rng(0), self._constants()
+        rng, (reset, step, *_) = np.random.default_rng(0), self.kernel_constants()
         actions = rng.integers(self.choices, size=(steps, 1)) if self.choices else None
 
         def random(steps: int, uniforms: int, normals: int) -> Any:
@@ -134,10 +134,10 @@ class NativeEnvironment(Compiled):
             random(1, *self._randoms[:2])[0], random(steps, *self._randoms[2:]),
         )  # fmt: skip
 
-    def _failure(self, status: int, rollout: int, step: int) -> BaseException:
+    def failure(self, status: int, rollout: int, step: int) -> BaseException:
         if status == ENDED_UNDECLARED:
             return ValueError(f"step ended an episode at step {step}, but terminates is False.")
-        return super()._failure(status, rollout, step)
+        return super().failure(status, rollout, step)
 
 
 class NativeTable(Compiled):
@@ -149,18 +149,18 @@ class NativeTable(Compiled):
         actions = None if fields["choices"] else fields["actions"]
         self._declare(fields["states"], fields["observed"], actions, fields["choices"], dt)
         for name in "capacity", "scratch":
-            vars(self)[f"_{name}"] = check.integer(name, fields[name], 0, check.MAX_WIDTH)
+            vars(self)[name] = check.integer(name, fields[name], 0, check.MAX_WIDTH)
         vars(self).update(stochastic=fields["stochastic"], terminates=fields["terminates"])
         self._turn = turn_on(_address("table", table))
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         return []
 
-    def _table(self) -> EnvironmentTable:
+    def table(self) -> EnvironmentTable:
         return EnvironmentTable(self, _address("table", self.source), b"")
 
-    def _exclusive(self, horizon: int) -> AbstractContextManager[object]:
-        return self._turn.to_step() if self._capacity else super()._exclusive(horizon)
+    def exclusive(self, horizon: int) -> AbstractContextManager[object]:
+        return self._turn.to_step() if self.capacity else super().exclusive(horizon)
 
 
 def _counts(name: str, counts: Any) -> list[int]:

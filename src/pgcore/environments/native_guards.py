@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Array
+from .._base.checks import Array
 
 MARGIN = 64  # numbers after each buffer
 STRIDE = 16

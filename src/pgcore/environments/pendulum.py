@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
-from .. import _checks as check
-from .._constants import Constants
+from .._base import checks as check
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
@@ -17,10 +17,10 @@ class Pendulum(Environment):
     max_speed: float = 8.0
     dt: float = 0.05
 
-    _kernel = "pendulum"
+    kernel = "pendulum"
     states, observed, stochastic = 4, 3, True
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         return [
             check.finite("gravity", self.gravity),
             check.positive("max_torque", self.max_torque),

@@ -3,9 +3,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._constants import Constants
+from .._base import checks as check
+from .._base.checks import Array
+from .._kernels.layouts import Constants
 from .base import Environment
 
 
@@ -33,7 +33,7 @@ class Swimmer(Environment):
     speed_reward: float = 1e-2
     torque_cost: float = 1e-6
 
-    _kernel = "swimmer"
+    kernel = "swimmer"
 
     @property
     def states(self) -> int:
@@ -47,7 +47,7 @@ class Swimmer(Environment):
     def actions(self) -> int:
         return int(self.links) - 1
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         mass, length = check.positive("mass", self.mass), check.positive("length", self.length)
         rod = mass * length * length / 12
         inertia = check.positive("inertia", rod if self.inertia is None else self.inertia)
@@ -71,7 +71,7 @@ class Swimmer(Environment):
             1 - (np.arange(check.MAX_LINKS) + 0.5) / links,
         ]
 
-    def _joints(self) -> float:
+    def joints(self) -> float:
         return 0.0
 
     @check.in_range("states")

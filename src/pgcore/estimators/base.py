@@ -1,54 +1,67 @@
+"""The interface that every estimator meets."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
-from functools import lru_cache
+from functools import wraps
 from typing import Any, ClassVar, TypeVar
 
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._compute import Compute, cut
-from .._seeds import Keys, Seed, one_key
-from .._simulation import WIDEST_GROUP, DivergenceError, Sampling
-from .._store import Store
-from .._threads import count_workers
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.compute import Compute
+from .._base.errors import DivergenceError
+from .._base.seeds import Keys, Seed, one_key
+from .._base.threads import count_workers
 from ..episodes import Episodes
-from ..rollouts import Rollouts
-from ..task import Task
-from ._batches import run_batches
+from ..simulation import Proposal, Rollouts, Task
+from ..simulation.collecting import collect
+from ..simulation.loop import Sampling
+from . import fused
 from .estimate import Estimate
-from .summaries import Average, Regression, Summary, Sums
+from .summaries import Regression, Summary, Sums
 
 T = TypeVar("T")
-
-SLAB = 50 * WIDEST_GROUP
-SLAB_NUMBERS = 2**21
 
 
 @dataclass(frozen=True)
 class Estimator(ABC):
-    """Estimates the gradient of a task's return from `rollouts` episodes."""
+    """Estimates the gradient of a task's return from `rollouts` episodes.
+
+    For an estimator of your own, subclass it and write `from_episodes`. It must keep nothing in
+    itself between calls, since one estimator serves many runs.
+    """
 
     rollouts: int = 24
 
     natural: ClassVar[bool] = False
     """Whether it estimates F⁻¹∇J."""
-    _fewest_rollouts: ClassVar[int] = 1
+    unbiased: ClassVar[bool] = True
+    """Whether it claims that its mean is ∇J, which `check` then tests."""
+    remembers = 0
+    """How many of a run's past episodes it wants, as `episodes.earlier`."""
+    fewest_rollouts: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        rollouts = check.integer(
-            "rollouts", self.rollouts, self._fewest_rollouts, check.MAX_ROLLOUTS
-        )
-        vars(self).update(rollouts=rollouts)
+        limits = self.fewest_rollouts, check.MAX_ROLLOUTS
+        vars(self)["rollouts"] = check.integer("rollouts", self.rollouts, *limits)
+
+    def __init_subclass__(cls) -> None:
+        if "from_episodes" in vars(cls):
+            cls.from_episodes = _checked(vars(cls)["from_episodes"])  # type: ignore[method-assign]
 
     @abstractmethod
-    def _sampling(self, task: Task) -> Sampling | None:
-        """What the rollout loop should work out, or None if the method needs stored episodes.
+    def from_episodes(self, episodes: Episodes, **options: Any) -> Estimate:
+        """The gradient from all of `episodes`, whatever `rollouts` is.
 
-        Raises ValueError if the method cannot serve the task.
+        Callers may give `Rollouts` instead, and the option `workers`. A subclass gets `Episodes`.
         """
+
+    def propose(self, task: Task, theta: Array) -> Proposal:
+        """The episodes that it needs at θ. By default they are `rollouts` with the noise on."""
+        return Proposal(theta, self.rollouts, detailed=bool(self.remembers))
 
     def estimate(
         self,
@@ -59,158 +72,167 @@ class Estimator(ABC):
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Estimate:
-        """The gradient at θ. It is the same to the bit for any `workers` and `executor`."""
+        """The gradient at θ (d,). It is the same to the bit for any `workers` and `executor`."""
         check.instance("task", task, Task, "a Task")
         theta = check.parameters(theta, task.n_parameters)
-        self._require_bounds(task, theta)
-        compute = Compute.of(workers, executor, task)
-        return self._simulate_each(task, theta[None], one_key(rng), compute)[0]
+        self.require_fit(task, theta)
+        return self._simulate(task, theta[None], one_key(rng), task.compute(workers, executor))[0]
 
-    def _require_bounds(self, task: Task, theta: Array) -> None:
-        """Only pgcore's own simulations may run at a θ outside them, and never perturbed."""
-        if task.environment._opaque or not isinstance(self, ScoreEstimator):
-            task._require_within_bounds(theta)
+    # For the rest of pgcore.
 
-    def _together(self, task: Task) -> int:
-        """How many estimates to make in one call: enough to fill the lanes, in bounded memory."""
-        if self._sampling(task) is None or task.environment._capacity or self._overridden():
+    def require_fit(self, task: Task, theta: Array | None = None) -> None:
+        """Raise if it cannot serve the task. Only pgcore's simulations run outside the bounds.
+
+        :meta private:
+        """
+        check.not_overridden(self, ("summarize",), "on a task, override from_episodes")
+        if theta is not None and task.environment.opaque:
+            task.loop.require_within_bounds(theta)
+
+    def together(self, task: Task) -> int:
+        """How many estimates `estimate_each` makes at once, or 0 if it just collects episodes.
+
+        :meta private:
+        """
+        if self._simulates_by_itself:
             return 1
-        return max(1, min(SLAB // 2, SLAB_NUMBERS // task.n_parameters) // self.rollouts)
+        return fused.most_together(task.loop, self.rollouts) if self._fused(task) else 0
 
-    def _estimate_each(
+    def estimate_each(
         self, task: Task, thetas: Array, keys: Keys, compute: Compute
     ) -> list[Estimate]:
-        """What `estimate` gives for each of `thetas` (m, d), even if a subclass overrides it."""
-        if type(self).estimate is Estimator.estimate:
-            return self._simulate_each(task, thetas, keys, compute)
+        """What `estimate` gives for each of `thetas` (m, d), even if a subclass overrides it.
+
+        :meta private:
+        """
+        if not self._simulates_by_itself:
+            return self._simulate(task, thetas, keys, compute)
         options: dict[str, Any] = {"workers": compute.threads, "executor": compute.executor}
-        return [
-            _checked(self, self.estimate(task, theta.copy(), rng=key, **options))
+        results = (
+            self.estimate(task, theta.copy(), rng=key, **options)
             for theta, key in zip(thetas, keys.tolist(), strict=True)
-        ]
+        )
+        return [_completed(self, "estimate", x, thetas.shape[1], self.rollouts) for x in results]
 
-    def _overridden(self) -> bool:
-        return type(self).estimate is not Estimator.estimate
+    def require_enough(self, episodes: int) -> None:
+        """:meta private:"""
+        if episodes < self.fewest_rollouts:
+            name, fewest = type(self).__name__, self.fewest_rollouts
+            raise ValueError(f"{name} needs at least {fewest} episodes, got {episodes}.")
 
-    def _simulate_each(
-        self, task: Task, thetas: Array, keys: Keys, compute: Compute
-    ) -> list[Estimate]:
-        """An estimate for each of `thetas` (m, d), simulated together so that lanes are full."""
-        sampling, (m, d) = self._sampling(task), thetas.shape
-        if isinstance(self, ScoreEstimator) and (sampling is None or self._reads_episodes()):
-            return [
-                self._from_any(self._simulate(task, thetas[i].copy(), keys[i : i + 1], compute))
-                for i in range(m)
-            ]
-        assert sampling is not None
-        totals: list[Sums] = []
-        paired = sampling.perturbed > 0 and task.environment.stochastic
-        for slab in _slabs(self.rollouts, d, sampling.pooled):
-            results, group = run_batches(task, sampling, thetas, keys, slab, compute)
-            for row in range(m):
-                part: Sums = (
-                    Average.of_groups(results[row], len(slab), group)
-                    if sampling.pooled
-                    else self._of_bounded(task, thetas[row], results[row], paired)
-                )
-                if slab.start:
-                    totals[row] = totals[row].merge(part)
-                else:
-                    totals.append(part)
-        return [self._finish(total, d) for total in totals]
+    @property
+    def _simulates_by_itself(self) -> bool:
+        return getattr(self.estimate, "__func__", None) is not Estimator.estimate
 
-    def _of_bounded(self, task: Task, theta: Array, columns: Array, paired: bool) -> Sums:
-        return self._of_columns(columns, paired)
+    def _simulate(self, task: Task, thetas: Array, keys: Keys, compute: Compute) -> list[Estimate]:
+        if sampling := self._fused(task):
+            arguments = task.loop, sampling, thetas, keys, self.rollouts, compute
+            return fused.estimates(*arguments, self._sums_of_columns)
+        estimates = []
+        for theta, key in zip(thetas.copy(), keys.tolist(), strict=True):
+            proposal = self.propose(task, theta)
+            episodes = collect(
+                task.loop, checked_proposal(self, proposal, task), theta, key, compute
+            )
+            estimates.append(self.from_episodes(episodes))
+        return estimates
 
-    def _of_columns(self, columns: Array, paired: bool) -> Sums:
-        return Regression.of(columns, paired)
+    def _fused(self, task: Task) -> Sampling | None:
+        own = check.overridden(self, ("from_episodes", "propose", "remembers"))
+        return None if own else self._sampling(task)
 
-    def _finish(self, summary: Sums, d: int) -> Estimate:
-        return summary.estimate()
+    def _sampling(self, task: Task) -> Sampling | None:
+        """What the rollout loop should work out, if it can spare storing the episodes."""
+        return None
+
+    def _sums_of_columns(self, columns: Array, around: fused.Around) -> Sums:
+        """From each episode's Σψ or Δθ above its return, (k + 1, n)."""
+        return Regression.of(columns, around.paired)
 
     def _summary(self, sums: Sums, d: int, episodes: int) -> Summary:
         settings = ", ".join(f"{x.name}={getattr(self, x.name)!r}" for x in fields(self)[1:])
         return Summary(sums, f"{type(self).__name__}({settings}) for {d} parameters", episodes)
 
-    def _require_enough(self, episodes: int) -> None:
-        if episodes < self._fewest_rollouts:
-            raise ValueError(
-                f"{type(self).__name__} needs at least {self._fewest_rollouts} episodes, "
-                f"got {episodes}."
-            )
+
+def checked_proposal(part: object, proposal: Proposal, task: Task) -> Proposal:
+    if not isinstance(proposal, Proposal):
+        raise TypeError(f"{type(part).__name__}.propose must return a Proposal, got {proposal!r}.")
+    shape = *proposal.theta.shape[:-1], task.n_parameters
+    check.returned(part, "propose", "theta", proposal.theta, shape)
+    return proposal
+
+
+def _checked(from_episodes: Callable[..., Estimate]) -> Callable[..., Estimate]:
+    @wraps(from_episodes)
+    def checked(self: Estimator, episodes: Any, workers: int | None = None, **options: Any) -> Any:
+        batch = _batch(episodes, workers)
+        self.require_enough(len(batch))
+        result = _explained(batch, lambda: from_episodes(self, batch, **options))
+        estimate = _completed(self, "from_episodes", result, len(batch.theta), len(batch))
+        estimate.steps = batch.spans.rows
+        if estimate.mean_return != estimate.mean_return:
+            estimate.mean_return = float(batch.returns.mean())
+        return estimate
+
+    return checked
+
+
+def _batch(episodes: Episodes | Rollouts, workers: int | None) -> Episodes:
+    batch = episodes.episodes if isinstance(episodes, Rollouts) else episodes
+    check.instance("episodes", batch, Episodes, "Episodes or Rollouts")
+    if workers is not None:
+        batch.workers = count_workers(workers)
+    return batch
+
+
+def _explained(episodes: Episodes, work: Callable[[], T]) -> T:
+    try:
+        return work()
+    except DivergenceError:
+        episodes.explain_failure()
+        raise
+
+
+def _completed(estimator: Estimator, method: str, estimate: Estimate, d: int, n: int) -> Estimate:
+    if not isinstance(estimate, Estimate):
+        name = type(estimator).__name__
+        raise TypeError(f"{name}.{method} must return an Estimate, got {estimate!r}.")
+    estimate.gradient = check.returned(estimator, method, "a gradient", estimate.gradient, (d,))
+    estimate.episodes = estimate.episodes or n
+    return estimate
 
 
 class ScoreEstimator(Estimator):
     """One that needs only scores and rewards, which may come from anywhere."""
 
-    def from_episodes(
-        self, episodes: Episodes | Rollouts, *, workers: int | None = None
-    ) -> Estimate:
+    def from_episodes(self, episodes: Episodes, **options: Any) -> Estimate:
         """The gradient from all of `episodes`, whatever `rollouts` is."""
-        episodes = Episodes._of(episodes)
-        self._require_enough(len(episodes))
-        return _apply(self._from_store, episodes, workers)
+        return self._estimate(episodes, **options)
 
     def summarize(self, episodes: Episodes | Rollouts, *, workers: int | None = None) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and then `estimate`.
 
         Each batch has a baseline of its own.
         """
-        episodes = Episodes._of(episodes)
-        sums = _apply(self._summarize, episodes, workers)
-        return self._summary(sums, episodes._store.d, len(episodes))
+        batch = _batch(episodes, workers)
+        sums = _explained(batch, lambda: self._sums(batch))
+        return self._summary(sums, len(batch.theta), len(batch))
 
-    def _has_critic(self) -> bool:
-        """Whether it reads the states, even if the policy does not."""
+    def propose(self, task: Task, theta: Array) -> Proposal:
+        detailed = bool(self.remembers) or (self._reads_states and not task.policy.inputs)
+        return Proposal(theta, self.rollouts, detailed=detailed)
+
+    def require_fit(self, task: Task, theta: Array | None = None) -> None:
+        super().require_fit(task, theta)
+        task.policy.distribution.require_score()
+
+    @property
+    def _reads_states(self) -> bool:
+        """Even if the policy does not."""
         return False
 
-    def _fits_values(self) -> bool:
-        """Whether it has a value function, which can learn from a learner's earlier episodes."""
-        return self._has_critic()
+    def _estimate(self, episodes: Episodes) -> Estimate:
+        return self._sums(episodes).estimate()
 
-    def _reads_episodes(self) -> bool:
-        """Whether a subclass has a `from_episodes` of its own."""
-        return type(self).from_episodes is not ScoreEstimator.from_episodes
-
-    def _simulate(self, task: Task, theta: Array, key: Keys, compute: Compute) -> Store:
-        return Store.simulated(task, theta, key, range(self.rollouts), compute, self._has_critic())
-
-    def _from_any(self, store: Store) -> Estimate:
-        if self._reads_episodes():
-            return _checked(self, self.from_episodes(Episodes._of(store), workers=store.workers))
-        return self._from_store(store)
-
-    def _from_store(self, store: Store) -> Estimate:
-        return self._summarize(store).estimate()
-
-    def _summarize(self, store: Store) -> Sums:
+    def _sums(self, episodes: Episodes) -> Sums:
         raise ValueError(f"{self!r} needs several passes, so it takes its episodes all at once.")
-
-
-def _checked(estimator: Estimator, estimate: Estimate) -> Estimate:
-    check.instance(f"the result of {type(estimator).__name__}", estimate, Estimate, "an Estimate")
-    check.integer("the episodes of an estimate", estimate.episodes, 1, check.MAX_ROLLOUTS)
-    return estimate
-
-
-def _apply(method: Callable[[Store], T], episodes: Episodes, workers: int | None) -> T:
-    store = episodes._store
-    store.workers = count_workers(workers)
-    try:
-        return method(store)
-    except DivergenceError:
-        episodes._explain_failure()
-        raise
-
-
-@lru_cache(maxsize=64)
-def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
-    """Cut the rollouts into pieces that are summarised one by one, to bound the memory."""
-    if pooled:
-        size = min(10 * SLAB, 12 * SLAB_NUMBERS // d)
-    else:  # enough for a piece's own jackknife
-        size = max(min(SLAB, SLAB_NUMBERS // d), 20 * d)
-        check.fits(
-            "A regression on this many rollouts and parameters", 16 * d * min(size, rollouts)
-        )
-    return cut(range(rollouts), max(2, size // WIDEST_GROUP) * WIDEST_GROUP)

@@ -6,14 +6,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Array, Indices
+from .._base import checks as check
+from .._base.checks import Array, Indices
+from .._base.spans import Spans
 from .._kernels.logs import add_optimal_terms
-from .._scores import ranges
-from .._simulation import Credit
-from .._store import Store
+from ..episodes import Credit, Episodes
 from ..features import Features, Polynomial
 from .critic import EPISODES_OF, FOLDS, Critic, of_others
+
+TIME_POWERS = 3  # 1, t and t²
 
 
 @dataclass(frozen=True)
@@ -29,68 +30,77 @@ class ValueBaseline:
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
 
-    def _weights(self, store: Store, credit: Credit) -> Array:
-        return self._advantages(store.for_critic, credit)[: len(store.rewards)]
 
-    def _advantages(self, store: Store, credit: Credit) -> Array:
-        states = store.observed("ValueBaseline")
-        episodes = np.arange(store.n).repeat(store.lengths)
-        steps = ranges(0, store.lengths)
-        rows, weights = store.starts[episodes] + steps, np.zeros(len(store.rewards))
-        if credit == Credit.RETURN:
-            first, every, ones = states[store.starts], np.arange(store.n), np.ones((store.n, 1))
-            critic = Critic(self.features, first, ones, every, np.ones_like(every), store.workers)
-            weights[rows] = _errors(critic, store.returns, every, every, 0 * every)[episodes]
-            return weights
-        times, longest = np.zeros((len(weights), 3)), store.lengths[0]
-        times[rows] = np.vander(np.arange(longest) / longest - 0.5, 3).take(steps, axis=0)
-        critic = Critic(self.features, states, times, store.starts, store.lengths, store.workers)
-        to_go = store.to_go(store.rewards, store.discount)[rows]
-        errors = _errors(critic, to_go, rows, episodes, steps)
-        weights[rows] = (store.discount ** np.arange(longest))[steps] * errors
-        return weights
+Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None
+
+
+def weights_less(baseline: Baseline, episodes: Episodes, credit: Credit) -> Array:
+    """w_t for each step, for any baseline but the optimal one."""
+    if not isinstance(baseline, ValueBaseline):
+        return episodes.credit(credit, baseline is not None)
+    episodes.require("observations", "ValueBaseline")
+    advantages = _of_episodes if credit == Credit.RETURN else _of_steps
+    return advantages(episodes.with_earlier, baseline.features)[-episodes.spans.rows :]
+
+
+def _of_episodes(episodes: Episodes, features: Features) -> Array:
+    """R − V(s₀), at each step."""
+    spans = episodes.spans
+    first_states, one_step = (
+        episodes.observations[spans.sort(spans.starts)],
+        Spans(np.ones(spans.n, np.int64)),
+    )
+    critic = Critic(features, first_states, np.ones((spans.n, 1)), one_step, episodes.workers)
+    return spans.unsort(_errors(critic, spans.sort(episodes.returns))).repeat(spans.lengths)
+
+
+def _of_steps(episodes: Episodes, features: Features) -> Array:
+    """γ^t (G_t − V(s_t, t)), where G_t is discounted from t on."""
+    longest, times = episodes.lengths.max(), episodes.times
+    powers = np.vander(np.arange(longest) / longest - 0.5, TIME_POWERS).take(times, axis=0)
+    critic = Critic(features, episodes.observations, powers, episodes.spans, episodes.workers)
+    errors = _errors(critic, episodes.sums_to_go(episodes.rewards, episodes.discount))
+    return np.asarray((episodes.discount ** np.arange(longest))[times] * errors)
 
 
 @np.errstate(invalid="ignore", over="ignore")  # the critic reports these as errors
-def _errors(
-    critic: Critic, targets: Array, rows: Indices, episodes: Indices, steps: Indices
-) -> Array:
+def _errors(critic: Critic, targets: Array) -> Array:
     """The targets, minus the other folds' mean at that step, minus their fit of what remains."""
-    longest = steps.max() + 1
-    cells, origins = episodes % FOLDS * longest + steps, targets[:longest]
-    # Measured from the first episode, the longest, equal returns leave exactly zero.
-    targets = targets - origins[steps]
+    spans = critic.spans
+    times, first, longest = spans.times, spans.sort(spans.starts)[0], spans.lengths.max()
+    cells = critic.folds.repeat(spans.lengths) * longest + times
+    # Measured from the longest episode, equal returns leave exactly zero.
+    origins = targets[first : first + longest]
+    targets = targets - origins[times]
     sums, counts = (
         of_others(np.bincount(cells, x, FOLDS * longest).reshape(FOLDS, -1))
         for x in (targets, None)
     )
     means = np.where(counts > 0, sums / np.maximum(counts, 1), -origins)
-    centred, rights = np.zeros(len(critic.phi.noise)), []
-    for own, mean in zip(EPISODES_OF, means, strict=True):
-        centred[rows] = targets - mean[steps]
-        rights.append(np.delete(critic.sums(centred), own, axis=1).sum(axis=1))
-    values = critic.values(critic.fit(np.array(rights)))
-    return np.asarray(targets - means.ravel()[cells] - values[rows])
+    rights = [
+        np.delete(critic.sums(targets - mean[times]), own, axis=1).sum(axis=1)
+        for own, mean in zip(EPISODES_OF, means, strict=True)
+    ]
+    return np.asarray(targets - means.ravel()[cells] - critic.values(critic.fit(np.array(rights))))
 
 
-Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None
-
-
-def optimal_columns(store: Store, credit: Credit) -> Array:
+def optimal_columns(episodes: Episodes, credit: Credit) -> Array:
     """Each episode's term, with the baseline E[ψ² G] / E[ψ²] for each parameter (and step).
 
     Where no other episode has a score, the baseline is their plain mean.
     """
-    check.fits("The scores of these episodes", 16 * store.d * store.n)
-    columns = np.vstack([np.zeros((store.d, store.n)), store.returns])
-    to_go, less_mean = (store.weights(credit, baseline) for baseline in (False, True))
+    scores = episodes.score_sums
+    check.fits("The scores of these episodes", 16 * scores.d * scores.n)
+    columns = np.zeros((scores.d + 1, scores.n))
+    columns[-1] = episodes.spans.sort(episodes.returns)
+    to_go, less_mean = (episodes.credit(credit, baseline) for baseline in (False, True))
     pieces: Iterable[tuple[Array, Indices]]
     if credit == Credit.RETURN:
-        pieces = [(store.credited(Credit.UNIT, False)[:-1, None], store.starts[None])]
+        pieces = [(episodes.terms(Credit.UNIT)[:-1, None], scores.starts[None])]
     else:
-        pieces = store.scores.each_stretch()
-    for scores, rows in pieces:
+        pieces = scores.each_stretch()
+    for piece, rows in pieces:
         returns = to_go[rows]
         # Measured from the first episode, equal returns leave exactly zero.
-        add_optimal_terms(scores, returns - returns[:, :1], less_mean[rows], columns)
+        add_optimal_terms(piece, returns - returns[:, :1], less_mean[rows], columns)
     return columns

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from .. import _checks as check
-from .._checks import Array, Indices
-from .._scores import Scores
-from .._simulation import DivergenceError
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.errors import DivergenceError
+from .._base.spans import Spans
+from ..episodes import Episodes
 from ..features import Features
 from ..policies import LinearGaussian
 
@@ -18,31 +19,32 @@ EPISODES_OF = [slice(fold, None, FOLDS) for fold in range(FOLDS)]
 RIDGE = 1e-6  # of each feature's own sum of squares
 
 
+def episodes_to_remember(rollouts: int) -> int:
+    """Where an update leaves a fold empty. They add no bias, since they ignore its actions."""
+    return 4 * FOLDS if rollouts < FOLDS else 0
+
+
 class Critic:
     """V = v · φ, with φ = `factors` ⊗ `features`(state) at each row.
 
     That φ is the score of a linear Gaussian policy whose noise is the factors, so the policy's
-    kernels make all the sums. Episode i is in fold i mod 8.
+    kernels make all the sums. The i-th longest episode is in fold i mod 8.
     """
 
     def __init__(
-        self,
-        features: Features,
-        states: Array,
-        factors: Array,
-        starts: Indices,
-        lengths: Indices,
-        workers: int,
+        self, features: Features, states: Array, factors: Array, spans: Spans, workers: int | None
     ) -> None:
         policy = _linear(features, states.shape[1], factors.shape[1])
         check.fits("A critic with this many features", 8 * 3 * FOLDS * policy.n_parameters**2)
-        spans = np.array([starts, starts, lengths])
-        self.phi = Scores(policy, np.zeros(policy.n_parameters), states, factors, spans, workers)
+        columns = {"observations": states, "noise": factors, "rewards": np.zeros(spans.rows)}
+        own = {"policy": policy, "spans": spans, "workers": workers}
+        self._batch = Episodes.of_columns(columns, np.zeros(policy.n_parameters), **own)
+        self._features, self.phi = features, self._batch.score_sums
+        self.spans, self.folds = spans, spans.unsort(np.arange(spans.n) % FOLDS)
 
     def sums(self, weights: Array) -> Array:
-        """Σ_t w_t φ_t for each episode, (K, n)."""
-        check.fits("The critic's sums for these episodes", 16 * self.phi.d * self.phi.n)
-        return np.hstack(list(self.phi.each_terms(weights, np.zeros(self.phi.n))))[:-1]
+        """Σ_t w_t φ_t for each episode, (K, n), the longest first."""
+        return self._batch.terms(weights)[:-1]
 
     def fit(self, rights: Array, bootstraps: Array | float = 0.0) -> Array:
         """For each fold, the v that solves Σ (φφᵀ − bootstrap) v = right over the other folds.
@@ -52,8 +54,8 @@ class Critic:
         own = np.array([self.phi.fisher(episodes) for episodes in EPISODES_OF])
         squares, systems = of_others(own.diagonal(0, 1, 2)), of_others(own - bootstraps)
         if not (check.all_finite(systems) and check.all_finite(rights)):
-            for start, _, length in self.phi.spans.T:  # this names a state outside their domain
-                self.phi.policy.features(self.phi.inputs[start : start + length])
+            for states in np.split(self._batch.observations, self.spans.starts[1:]):
+                self._features(states)  # which names a state outside their domain
             raise DivergenceError("the critic's features or returns are too large to square.")
         scales = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
         systems = scales[:, :, None] * systems * scales[:, None] + RIDGE * np.eye(self.phi.d)
@@ -62,7 +64,7 @@ class Critic:
 
     def values(self, fits: Array) -> Array:
         """V at each row, from its own fold's v."""
-        out = np.zeros(len(self.phi.noise))
+        out = np.zeros(self.spans.rows)
         for episodes, fit in zip(EPISODES_OF[: self.phi.n], fits, strict=False):
             self.phi.slopes(fit, episodes, out)
         return out

@@ -1,31 +1,46 @@
+import math
 from collections.abc import Callable
 from typing import Any
 
-from .._checks import Array
+import numpy as np
+
+from .._base.checks import Array
 
 
 class Estimate:
     """A direction in which the return rises, and how well it is known.
 
-    The standard error and the Fisher norm may be given as functions, to be called when first read:
-    for some methods they cost more than the gradient, and most steps need neither.
+    An estimator of your own need give only the `gradient`. The standard error and the Fisher norm
+    may be functions, to be called when first read: for some methods they cost more than the
+    gradient, and most steps need neither.
     """
 
-    __slots__ = ("_fisher_norm", "_standard_error", "episodes", "gradient", "mean_return", "rank")
+    __slots__ = (
+        "_fisher_norm",
+        "_standard_error",
+        "episodes",
+        "gradient",
+        "mean_return",
+        "rank",
+        "steps",
+    )
 
     def __init__(
         self,
         gradient: Array,
-        standard_error: Array | Callable[[], Array],
-        episodes: int,
-        mean_return: float,
+        standard_error: Array | Callable[[], Array] | None = None,
+        episodes: int = 0,
+        mean_return: float = math.nan,
         rank: int | None = None,
         fisher_norm: float | Callable[[], float] | None = None,
+        steps: float = math.nan,
     ) -> None:
         self.gradient = gradient
         """(d,). For a natural-gradient method, F⁻¹∇J."""
         self.episodes = episodes
         """How many it rests on."""
+        self.steps = steps
+        """How many steps those took."""
         self.mean_return = mean_return
         """Of those episodes."""
         self.rank = rank
@@ -35,6 +50,8 @@ class Estimate:
     @property
     def standard_error(self) -> Array:
         """Of each entry, (d,). Infinite where the episodes are too few to tell."""
+        if self._standard_error is None:
+            return np.full(np.shape(self.gradient), np.inf)
         if callable(self._standard_error):
             self._standard_error = self._standard_error()
         return self._standard_error
@@ -47,7 +64,7 @@ class Estimate:
         return self._fisher_norm
 
     def __reduce__(self) -> tuple[Any, ...]:
-        numbers = self.episodes, self.mean_return, self.rank, self.fisher_norm
+        numbers = self.episodes, self.mean_return, self.rank, self.fisher_norm, self.steps
         return Estimate, (self.gradient, self.standard_error, *numbers)
 
     def __repr__(self) -> str:

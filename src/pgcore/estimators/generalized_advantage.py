@@ -1,16 +1,15 @@
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .. import _checks as check
-from .._checks import Array
-from .._linalg import product
-from .._simulation import Credit
-from .._store import Store
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.linalg import product
+from ..episodes import Episodes
 from ..features import Features, Polynomial
-from ..task import Task
 from .base import ScoreEstimator
-from .critic import EPISODES_OF, FOLDS, Critic, of_others
+from .critic import EPISODES_OF, Critic, episodes_to_remember, of_others
 from .summaries import Average
 
 
@@ -28,6 +27,8 @@ class GeneralizedAdvantage(ScoreEstimator):
     discount: float = 0.99
     features: Features = Polynomial(2)
 
+    unbiased = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check.instance("features", self.features, Features, "one of pgcore.features")
@@ -36,42 +37,55 @@ class GeneralizedAdvantage(ScoreEstimator):
         if self.discount == 1:
             raise ValueError("discount must be below 1, or an endless task would have no value.")
 
-    def _sampling(self, task: Task) -> None:
-        task.policy._check_score()
+    @property
+    def remembers(self) -> int:  # type: ignore[override]
+        return episodes_to_remember(self.rollouts)
 
-    def _has_critic(self) -> bool:
+    @property
+    def _reads_states(self) -> bool:
         return True
 
-    def _summarize(self, store: Store) -> Average:
-        advantages = self._advantages(store.for_critic)[: len(store.rewards)]
-        return Average.of_pieces(store.each_columns(advantages))
+    def _sums(self, episodes: Episodes) -> Average:
+        advantages = self._advantages(episodes.with_earlier)[-episodes.spans.rows :]
+        return Average.of_pieces(episodes.each_terms(advantages))
 
     @np.errstate(invalid="ignore", over="ignore")  # the critic reports these as errors
-    def _advantages(self, store: Store) -> Array:
-        states, gamma = store.observed("GeneralizedAdvantage"), min(self.discount, store.discount)
-        if store.final_states is None or store.terminated is None:
-            raise ValueError(
-                "GeneralizedAdvantage needs the episodes' final_states and terminated."
-            )
-        rewards, last = store.rewards, store.starts + store.lengths - 1
+    def _advantages(self, episodes: Episodes) -> Array:
+        states, spans = episodes.require("observations", "GeneralizedAdvantage"), episodes.spans
+        final_states, terminated = _ends(episodes)
+        gamma, rewards = min(self.discount, episodes.discount), episodes.rewards
         # If all episodes end alike, an offset says nothing about the actions and only burdens V.
-        alike = store.lengths[0] == store.lengths[-1] and len(set(store.terminated.tolist())) == 1
-        if alike and store.n > 1 and not store.weights(Credit.REWARD_TO_GO, True).any():
-            return np.zeros(len(rewards))  # all earned the same, so δ is only the critic's error
-        if alike or not store.terminated.any():
-            rewards = rewards - rewards[store.starts[0]]  # a constant reward leaves exactly zero
-            rewards -= store.to_go(rewards, 1.0)[store.starts].sum() / store.lengths.sum()
+        alike = not np.ptp(spans.lengths) and terminated.all() == terminated.any()
+        if alike and spans.n > 1 and not episodes.rewards_to_go(baseline=True).any():
+            return np.zeros(spans.rows)  # all earned the same, so δ is only the critic's error
+        if alike or not terminated.any():
+            rewards = rewards - rewards[0]  # a constant reward leaves exactly zero
+            rewards -= rewards.mean()
 
         # V(s_t) is fitted to the reward to go, plus the discounted V of where the episode was cut.
-        ones, at_end = np.ones((len(rewards), 1)), np.zeros(len(rewards))
-        critic = Critic(self.features, states, ones, store.starts, store.lengths, store.workers)
-        beyond, at_end[last] = self.features(store.final_states) * ~store.terminated[:, None], gamma
-        earned, reach = (critic.sums(store.to_go(x, gamma)) for x in (rewards, at_end))
+        critic = Critic(self.features, states, np.ones((spans.rows, 1)), spans, episodes.workers)
+        beyond, at_end = self.features(final_states) * ~terminated[:, None], np.zeros(spans.rows)
+        at_end[spans.lasts] = gamma
+        earned, reach = (critic.sums(episodes.sums_to_go(x, gamma)) for x in (rewards, at_end))
+        in_order = spans.sort(beyond.T).T
         fits = critic.fit(
             of_others([earned[:, own].sum(axis=1) for own in EPISODES_OF]),
-            np.array([product(reach[:, own], beyond[own]) for own in EPISODES_OF]),
+            np.array([product(reach[:, own], in_order[own]) for own in EPISODES_OF]),
         )
         values = critic.values(fits)
         following = np.append(values[1:], 0.0)
-        following[last] = (beyond * fits[np.arange(store.n) % FOLDS]).sum(axis=1)
-        return store.to_go(rewards + gamma * following - values, gamma * self.trace_decay)
+        following[spans.lasts] = (beyond * fits[critic.folds]).sum(axis=1)
+        td_errors = rewards + gamma * following - values
+        return episodes.sums_to_go(td_errors, gamma * self.trace_decay)
+
+
+def _ends(episodes: Episodes) -> tuple[Array, NDArray[np.bool_]]:
+    """After a true end the final state need not be known."""
+    missing = ValueError("GeneralizedAdvantage needs the episodes' final_states and terminated.")
+    try:
+        final_states, terminated = episodes.final_observations, episodes.terminated
+    except ValueError:
+        raise missing from None
+    if not check.all_finite(final_states) and np.isnan(final_states[~terminated]).any():
+        raise missing
+    return episodes.last_known_observations(), terminated

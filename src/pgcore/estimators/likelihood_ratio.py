@@ -1,12 +1,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .._checks import Array
-from .._simulation import Credit, Sampling
-from .._store import Store
-from ..task import Task
+from .._base.checks import Array
+from ..episodes import Credit, Episodes
+from ..simulation import Task
+from ..simulation.loop import Sampling
 from .base import ScoreEstimator
-from .baselines import Baseline, ValueBaseline, optimal_columns
+from .baselines import Baseline, ValueBaseline, optimal_columns, weights_less
+from .critic import episodes_to_remember
 from .summaries import Average
 
 
@@ -26,30 +27,33 @@ class _LikelihoodRatio(ScoreEstimator):
                 f"got {self.baseline!r}."
             )
 
-    def _sampling(self, task: Task) -> Sampling | None:
-        task.policy._check_score()
-        if self.baseline == "optimal" and self.rollouts == 1:
+    @property
+    def remembers(self) -> int:  # type: ignore[override]
+        return episodes_to_remember(self.rollouts) if self._reads_states else 0
+
+    def require_fit(self, task: Task, theta: Array | None = None) -> None:
+        super().require_fit(task, theta)
+        if self.rollouts == 1 and self.baseline == "optimal":
             raise ValueError(
                 "baseline 'optimal' needs at least 2 rollouts; a ValueBaseline learns from one."
             )
+
+    @property
+    def _reads_states(self) -> bool:
+        return isinstance(self.baseline, ValueBaseline)
+
+    def _sampling(self, task: Task) -> Sampling | None:
         if self.baseline in ("mean", None):
             return Sampling(True, self._credit, self.baseline is not None, pooled=True)
         return None
 
-    def _has_critic(self) -> bool:
-        return isinstance(self.baseline, ValueBaseline)
-
-    def _summarize(self, store: Store) -> Average:
+    def _sums(self, episodes: Episodes) -> Average:
         if self.baseline == "optimal":
-            return Average.of(optimal_columns(store, self._credit))
+            return Average.of(optimal_columns(episodes, self._credit))
         if isinstance(self.baseline, ValueBaseline):
-            return Average.of_pieces(store.each_columns(self._weights(store)))
-        return Average.of_pieces(store.each_credited(self._credit, self.baseline is not None))
-
-    def _weights(self, store: Store) -> Array:
-        if isinstance(self.baseline, ValueBaseline):
-            return self.baseline._weights(store, self._credit)
-        return store.weights(self._credit, self.baseline is not None)
+            weights = weights_less(self.baseline, episodes, self._credit)
+            return Average.of_pieces(episodes.each_terms(weights))
+        return Average.of_pieces(episodes.each_terms(self._credit, self.baseline is not None))
 
 
 class Reinforce(_LikelihoodRatio):

@@ -1,19 +1,26 @@
 """Estimators that perturb the parameters, and turn the policy's own noise off."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._simulation import Sampling
-from ..task import Task
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.compute import Compute
+from .._base.seeds import Keys
+from .._kernels.logs import subtract_others_mean
+from ..episodes import Episodes
+from ..simulation import Proposal, Task
+from ..simulation.loop import Sampling
 from .base import Estimator
 from .estimate import Estimate
+from .fused import Around
 from .summaries import Average, GrowingRegression, Summary, Sums
 
 OUT_OF_REACH = 9.0  # standard deviations, further than any normal that the kernels draw
+ANYWHERE = Around(np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -26,43 +33,62 @@ class PerturbingEstimator(Estimator):
 
     sigma: float = 0.5
 
+    unbiased = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self)["sigma"] = check.positive("sigma", self.sigma)
 
-    def _sampling(self, task: Task) -> Sampling:
-        if type(self).from_perturbations is not PerturbingEstimator.from_perturbations:
-            check.not_overridden(self, ("from_perturbations",), "on a task, override estimate")
-        return Sampling(perturbed=task.policy.n_weights, spread=self.sigma)
+    def propose(self, task: Task, theta: Array) -> Proposal:
+        return Proposal(theta, self.rollouts, spread=self.sigma, paired=True)
+
+    def from_episodes(self, episodes: Episodes, **options: Any) -> Estimate:
+        """The gradient from episodes whose `thetas` lie around their `theta`."""
+        if episodes.explore or episodes.policy is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} needs episodes at perturbed θ; see its from_perturbations.")
+        changes = (episodes.thetas - episodes.theta)[:, : episodes.policy.n_weights]
+        around = Around(episodes.theta, episodes.bounds, episodes.paired)
+        sums = self._sums_of_columns(_columns(changes, episodes.returns), around)
+        return _padded(sums.estimate(), len(episodes.theta))
 
     def from_perturbations(self, perturbations: ArrayLike, returns: ArrayLike) -> Estimate:
         """The gradient from Δθ, (n, d), and the returns at θ + Δθ, (n,)."""
         columns = _columns(perturbations, returns)
-        self._require_enough(columns.shape[1])
-        return self._finish(self._of_columns(columns, False), len(columns) - 1)
-
-    def _from_trials(self, task: Task, theta: Array, tried: Array, returns: Array) -> Estimate:
-        """From the parameters that were tried around θ, (n, d)."""
-        columns = _columns((tried - theta)[:, : task.policy.n_weights], returns)
-        return self._finish(self._of_bounded(task, theta, columns, False), len(theta))
+        self.require_enough(columns.shape[1])
+        return _padded(self._sums_of_columns(columns, ANYWHERE).estimate(), len(columns) - 1)
 
     def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and `estimate`."""
         columns = _columns(perturbations, returns)
         return self._summary(self._mergeable(columns), len(columns) - 1, columns.shape[1])
 
+    def require_fit(self, task: Task, theta: Array | None = None) -> None:
+        super().require_fit(task)
+        check.not_overridden(self, ("from_perturbations",), "on a task, override from_episodes")
+        if theta is not None:
+            task.loop.require_within_bounds(theta)
+
+    def _sampling(self, task: Task) -> Sampling:
+        paired = task.environment.stochastic
+        return Sampling(perturbed=task.policy.n_weights, spread=self.sigma, paired=paired)
+
+    def _simulate(self, task: Task, thetas: Array, keys: Keys, compute: Compute) -> list[Estimate]:
+        return [_padded(x, thetas.shape[1]) for x in super()._simulate(task, thetas, keys, compute)]
+
     def _mergeable(self, columns: Array) -> Sums:
-        return self._of_columns(columns, False)
+        return self._sums_of_columns(columns, ANYWHERE)
 
-    def _finish(self, summary: Sums, d: int) -> Estimate:
-        fit = summary.estimate()
-        rest = d - len(fit.gradient)  # a learned σ
 
-        def padded(x: Array) -> Array:
-            return np.concatenate([x, np.zeros(rest)]) if rest else x
+def _padded(fit: Estimate, d: int) -> Estimate:
+    """With zeros for a learned σ, and without a Fisher norm, since Δθ is no score."""
+    rest = d - len(fit.gradient)
 
-        numbers = fit.episodes, fit.mean_return, fit.rank
-        return Estimate(padded(fit.gradient), lambda: padded(fit.standard_error), *numbers)
+    def padded(x: Array) -> Array:
+        return np.concatenate([x, np.zeros(rest)]) if rest else x
+
+    numbers = fit.episodes, fit.mean_return, fit.rank, None, fit.steps
+    return Estimate(padded(fit.gradient), lambda: padded(fit.standard_error), *numbers)
 
 
 class FiniteDifferences(PerturbingEstimator):
@@ -71,7 +97,7 @@ class FiniteDifferences(PerturbingEstimator):
     In a random environment, pairs of rollouts share their luck and their constant.
     """
 
-    _fewest_rollouts = 2
+    fewest_rollouts = 2
 
     def _mergeable(self, columns: Array) -> Sums:
         return GrowingRegression.of(columns)
@@ -84,24 +110,22 @@ class PGPE(PerturbingEstimator):
     episodes than parameters.
     """
 
-    @np.errstate(all="ignore")
-    def _of_bounded(self, task: Task, theta: Array, columns: Array, paired: bool) -> Sums:
+    @np.errstate(all="ignore")  # the average reports what is not finite
+    def _sums_of_columns(self, columns: Array, around: Around) -> Sums:
+        changes, weights = columns[:-1], columns[-1].copy()
+        if around.bounds is not None:
+            self._undo_clipping(changes, *(side - around.theta for side in around.bounds))
+        subtract_others_mean(weights)
+        changes *= weights / np.square(self.sigma)
+        return Average.of(columns)
+
+    def _undo_clipping(self, changes: Array, low: Array, high: Array) -> None:
         """Clipping shifts and narrows Δθ. Undoing both keeps the estimate of a slope unbiased."""
-        low, high = (((side - theta) / self.sigma)[: len(columns) - 1] for side in task._box)
+        low, high = low[: len(changes)] / self.sigma, high[: len(changes)] / self.sigma
         if max(low.max(), -high.min()) > -OUT_OF_REACH:
             mean, variance = _clipped_normal(low, high)
-            columns[:-1] -= self.sigma * mean[:, None]
-            columns[:-1] /= np.where(variance > 0, variance, np.inf)[:, None]
-        return self._of_columns(columns, paired)
-
-    @np.errstate(all="ignore")  # the average reports what is not finite
-    def _of_columns(self, columns: Array, paired: bool) -> Sums:
-        n, weights = columns.shape[1], columns[-1].copy()
-        if n > 1:
-            weights -= weights[0]  # so that equal returns give exactly zero
-            weights = (weights - weights.mean()) * (n / (n - 1))
-        columns[:-1] *= weights / np.square(self.sigma)
-        return Average.of(columns)
+            changes -= self.sigma * mean[:, None]
+            changes /= np.where(variance > 0, variance, np.inf)[:, None]
 
 
 def _clipped_normal(low: Array, high: Array) -> tuple[Array, Array]:

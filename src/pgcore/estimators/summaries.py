@@ -13,11 +13,11 @@ from typing import Protocol, Self
 import numpy as np
 import scipy.linalg
 
-from .. import _checks as check
-from .._checks import Array
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.errors import DivergenceError
+from .._base.linalg import least_norm
 from .._kernels import summaries as kernel
-from .._linalg import least_norm
-from .._simulation import DivergenceError
 from .estimate import Estimate
 
 EPSILON = float(np.finfo(float).eps)
@@ -155,7 +155,7 @@ class Regression:
 
     def fitted_spread(self) -> float:
         """The standard deviation of the fitted returns, which on scores is √(wᵀFw)."""
-        return float(scipy.linalg.norm(self.weights @ self.factor[:-1]) / (self.count - 1) ** 0.5)
+        return float(check.norm(self.weights.dot(self.factor[:-1])) / (self.count - 1) ** 0.5)
 
 
 @dataclass(slots=True)

@@ -88,7 +88,7 @@ typedef struct pg_controller {
     int (*score)(struct pg_controller *self, double weight, double *sum);
 } pg_controller;
 
-/* Policies are built in, so the rest of this file may change between releases. */
+/* Users write no policies in C, so the rest of this file may change between releases. */
 
 /* What a policy sees of a block. */
 typedef struct pg_agent {
@@ -114,9 +114,10 @@ typedef struct pg_policy {
     ptrdiff_t memories;
     ptrdiff_t scratch;
     void *constants;
-    void (*act)(void *constants, pg_agent *agent);
+    /* Returns 0, or -1 with a Python exception set, which only a policy in Python does. */
+    int (*act)(void *constants, pg_agent *agent);
     /* Adds the sum of weight * grad log pi over at most PG_STRETCH steps, from `agent->step` on,
-     * to the `parameters` rows of `sum`. `weight` has a row for each step. */
+     * to the `parameters` rows of `sum`. `weight` has a row for each step. May be NULL. */
     void (*score)(void *constants, const pg_agent *agent, ptrdiff_t steps, const double *weight,
                   double *sum);
     /* Fills one row with direction . grad log pi, for one step. May be NULL. */

@@ -64,7 +64,7 @@ cdef extern from "pgcore.h" nogil:
     ctypedef struct pg_policy:
         Py_ssize_t parameters, inputs, noises, traces, memories, scratch
         void* constants
-        void (*act)(void* constants, pg_agent* agent) noexcept nogil
+        int (*act)(void* constants, pg_agent* agent) except -1 nogil
         void (*score)(void* constants, const pg_agent* agent, Py_ssize_t steps,
                       const double* weight, double* sum) noexcept nogil
         void (*slope)(void* constants, const pg_agent* agent, const double* direction,

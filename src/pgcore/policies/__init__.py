@@ -1,11 +1,14 @@
 """What is learned. The kernels are in pgcore_ext/policies/."""
 
 from .base import Policy
+from .distributions import Categorical, Gaussian
 from .dmp import DiscreteDMP, RhythmicDMP
 from .network import LinearGaussian, LinearSoftmax, MLPGaussian, MLPSoftmax
 
 __all__ = [
+    "Categorical",
     "DiscreteDMP",
+    "Gaussian",
     "LinearGaussian",
     "LinearSoftmax",
     "MLPGaussian",

@@ -1,23 +1,29 @@
 """Dynamic movement primitives (DMPs), which follow the clock rather than the state."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
-from .._constants import pack
-from .._kernels.acting import act
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.spans import Spans
+from .._kernels.acting import follow
+from .._kernels.controller import controller
+from .._kernels.layouts import pack
 from .._kernels.policies import dmp as kernel
 from .._kernels.tables import PolicyTable
 from ..environments import Environment
-from .base import Policy
-from .network import LinearGaussian
+from .base import Policy, Steps
+from .distributions import Gaussian
+from .scores import LinearScores, Scores
+
+SLACK = 1e-6  # by which rounding may pass a limit
 
 
 class _Found(float):
@@ -25,7 +31,7 @@ class _Found(float):
 
 
 @dataclass(frozen=True, eq=False)
-class DMP(Policy):
+class DMP(Policy, ABC):
     """The action is ẏ = z + Φ(x_t)·b + ε, with ε ~ N(0, σ²) and τ² ż = α (β (goal − y) − τ z).
 
     y starts at `start`, and z at 0. θ holds b joint by joint. Unless you give them, `dt` is that
@@ -44,22 +50,30 @@ class DMP(Policy):
     learn_sigma: bool = False
     _found_start: Any = field(default=None, repr=False)  # if `start` equals it, nobody chose that
 
+    inputs, linear = 0, True
+
     def __post_init__(self) -> None:
         dof = check.integer("dof", self.dof, 1, check.MAX_JOINTS)
         if self.start is None:
             vars(self).update(start=0.0, _found_start=np.zeros(dof))
         if not (self.dt is None or isinstance(self.dt, _Found)):
             vars(self)["dt"] = check.positive("dt", self.dt)
+        basis = check.integer("basis", self.basis, 1, check.MAX_BASIS)
+        noise = Gaussian(dof, self.sigma, self.learn_sigma)
         vars(self).update(
             dof=dof,
             outputs=dof,
-            basis=check.integer("basis", self.basis, 1, check.MAX_BASIS),
+            basis=basis,
+            n_weights=dof * basis,
+            distribution=noise,
+            sigma=noise.sigma,
+            learn_sigma=noise.learn_sigma,
             start=check.shaped("start", self.start, (dof,)),
             goal=check.shaped("goal", self.goal, (dof,)),
             alpha=check.non_negative("alpha", self.alpha),
             beta=check.non_negative("beta", self.beta),
         )
-        self._check_shared_fields()
+        check.integer("the number of parameters", self.n_parameters, 0, check.MAX_PARAMETERS)
         self._times()
 
     @abstractmethod
@@ -73,10 +87,6 @@ class DMP(Policy):
     @abstractmethod
     def _placed_on(self, path: Array, dt: float) -> Self:
         """This primitive with the goal, and whatever else, that a demonstration fixes."""
-
-    @property
-    def n_weights(self) -> int:
-        return self.dof * self.basis
 
     @check.in_range("the times")
     def features(self, steps: int | None = None, *, dt: float | None = None) -> Array:
@@ -94,14 +104,14 @@ class DMP(Policy):
         """The noise-free y at the start of each step, (steps, dof)."""
         theta, dt = check.parameters(theta, self.n_parameters), self._time_step(dt)
         features = self.features(steps, dt=dt)
-        table, clock = self._table(features, dt), np.empty((len(features), 0))
+        table, clock = self._kernel(features, dt), np.empty((len(features), 0))
         check.fits("This path", 32 * len(clock) * self.dof)
         self._require_stable(dt)
         try:
-            rates = act(table, theta, clock, steps=len(clock))
+            rates = follow(table, theta, clock)
         except OverflowError:
             raise ValueError("theta and goal must be small enough to give a finite path.") from None
-        return self._integrate(rates, dt)
+        return self.integrate(rates, dt)
 
     @check.in_range("demonstration")
     def imitate(self, demonstration: ArrayLike, *, dt: float | None = None) -> tuple[Self, Array]:
@@ -126,63 +136,99 @@ class DMP(Policy):
     @check.in_range("actions")
     def noise(self, theta: ArrayLike, actions: ArrayLike, *, dt: float | None = None) -> Array:
         """The ε, (steps, dof), under which the primitive gives these actions."""
-        from scipy.signal import lfilter
-
         rates, dt = check.last_axis("actions", actions, self.dof), self._time_step(dt)
         if rates.ndim != 2 or not len(rates):
             raise ValueError(f"actions must have shape (steps, {self.dof}), got {rates.shape}.")
-        quiet = self.path(theta, len(rates) + 1, dt=dt)
-        # Noise moves y, and the spring answers with a change of z that is linear in that move.
-        extra, (tau, _) = rates - np.diff(quiet, axis=0) / dt, self._times()
-        pull = dt * self.alpha / tau
-        moved = dt * (extra.cumsum(axis=0) - extra)
-        return np.asarray(
-            extra - lfilter([0, -pull * self.beta / tau], [1, pull - 1], moved, axis=0)
-        )
+        self._require_stable(dt)
+        steps = Steps(Spans(np.array([len(rates)])), None, rates)
+        means = self._means(check.parameters(theta, self.n_parameters), steps, dt)
+        return check.finite_array("the noise of these actions", rates - means)
 
-    def _integrate(self, rates: Array, dt: float | None = None) -> Array:
+    def integrate(self, rates: Array, dt: float | None = None) -> Array:
+        """The y at the start of each step, (steps, dof), to which these actions lead."""
         return np.asarray(np.add(self.start, self._time_step(dt) * (rates.cumsum(axis=0) - rates)))
 
-    def _placed_in(self, environment: Environment) -> Self:
+    def act(self, *arguments: Any, **options: Any) -> Any:
+        raise ValueError(f"{type(self).__name__} follows the clock, not states; use its path.")
+
+    def kernel(self, horizon: int) -> PolicyTable:
+        return self._kernel(self.features(horizon), self._time_step(None))
+
+    def outputs_along(self, theta: Array, steps: Steps) -> Array:
+        return self._means(theta, steps, self._time_step(None))
+
+    def scores_along(self, theta: Array, steps: Steps, noise: Array) -> Scores:
+        features = self.features_along(steps)
+        return LinearScores(self.distribution, theta, features, noise, steps.spans, by_step=True)
+
+    def features_along(self, steps: Steps) -> Array:
+        return self._first_features(int(steps.spans.lengths.max()))
+
+    def controller(self, horizon: int) -> object:
+        features = self.features(horizon).tobytes()
+        return controller(self.kernel(horizon), None, features, self.basis, self.dof, horizon)
+
+    def action_effects(self, horizon: int) -> tuple[Array, Array]:
+        self._require_stable(self._time_step(None))
+        table, clock = self.kernel(horizon), np.empty((horizon, 0))
+        zero, *units = np.eye(self.basis + 1, self.n_parameters, -1)
+        quiet = follow(table, zero, clock)
+        return quiet, np.transpose([follow(table, x, clock)[:, 0] - quiet[:, 0] for x in units])
+
+    def placed_in(self, environment: Environment) -> Self:
         """Joints integrate the rates from where they are, so the spring must pull from there."""
-        super()._placed_in(environment)
-        theirs, joints = getattr(environment, "dt", None), environment._joints()
+        self._fitted(environment, "dof")
+        theirs, joints = getattr(environment, "dt", None), environment.joints()
         dt = self.dt if type(self.dt) is float else _Found(self._time_step(theirs))
-        if environment._costly:  # a simulation would report its divergence, but a robot would obey
+        if environment.costly:  # a simulation would report its divergence, but a robot would obey
             self._require_stable(dt)
         if joints is None:
             return replace(self, dt=dt)
         start = check.shaped("start", joints, (self.dof,))
         chosen_start = start if np.array_equal(self.start, self._found_start) else self.start
         for name, own, needed in ("dt", dt, theirs), ("start", chosen_start, start):
-            if not np.allclose(own, np.asarray(needed), rtol=1e-6, atol=1e-12):
+            if not np.allclose(own, np.asarray(needed), rtol=SLACK, atol=SLACK**2):
                 raise ValueError(
                     f"{name} must be {needed} for the joints of {type(environment).__name__} to "
                     f"follow the path, got {own}. Leave it out, or change the environment's."
                 )
         return replace(self, dt=dt, start=start, _found_start=start)
 
+    @lru_cache(maxsize=4)  # noqa: B019  (every update asks for the same)
+    def _first_features(self, steps: int) -> Array:
+        return self.features(steps)
+
+    def _means(self, theta: Array, steps: Steps, dt: float) -> Array:
+        """z + Φ·b, where z answers to the actions so far and not to θ."""
+        spans, weights = steps.spans, theta[: self.n_weights].reshape(self.dof, self.basis)
+        forcing = self.features(int(spans.lengths.max()), dt=dt) @ weights.T
+        goal, actions = np.subtract(self.goal, self.start), np.ascontiguousarray(steps.actions)
+        springs = kernel.spring_rates(actions, spans.lengths, goal, *self._spring(dt))
+        return np.asarray(springs + forcing[spans.times])
+
+    def _spring(self, dt: float) -> tuple[float, float, float]:
+        tau, _ = self._times()
+        return dt, self.alpha / tau, self.beta / tau
+
     def _require_stable(self, dt: float) -> None:
         """Jury's test on the spring's step."""
-        step = dt / self._times()[0]
-        damping, stiffness = step * self.alpha, step * step * self.alpha * self.beta
-        if not 2 * damping - 4.000001 <= stiffness <= 1.000001 * damping:
+        _, alpha, beta = self._spring(dt)
+        damping, stiffness = dt * alpha, dt * alpha * dt * beta
+        if not 2 * damping - 4 - SLACK <= stiffness <= (1 + SLACK) * damping:
             raise ValueError(f"dt must be small enough for the spring to be stable, got {dt}.")
 
-    def _kernel(self, horizon: int) -> PolicyTable:
-        return self._table(self.features(horizon), self._time_step(None))
-
-    def _as_network(self, horizon: int) -> tuple[LinearGaussian, Array]:
-        linear = LinearGaussian(self.basis, self.dof, self.sigma, learn_sigma=self.learn_sigma)
-        return linear, self.features(horizon)
-
-    def _table(self, features: Array, dt: float) -> PolicyTable:
-        sizes, (tau, _) = [self.dof, self.basis, self._learned_sigma()], self._times()
-        spring = [dt, self.alpha / tau, self.beta / tau]
-        goal = np.subtract(self.goal, self.start)
-        constants = pack([*sizes, *spring, self._initial_sigmas(), goal, features])
+    def _kernel(self, features: Array, dt: float) -> PolicyTable:
+        _, _, learned_sigma, _ = self.distribution.head(self.n_weights)
+        numbers = self.distribution.initial_sigmas, np.subtract(self.goal, self.start), features
         return PolicyTable(
-            "policies.dmp", constants, self.n_parameters, 0, self.dof, 0, 2 * self.dof, 0
+            "policies.dmp",
+            pack([self.dof, self.basis, learned_sigma, *self._spring(dt), *numbers]),
+            parameters=self.n_parameters,
+            inputs=0,
+            noises=self.dof,
+            traces=0,
+            memories=2 * self.dof,
+            scratch=0,
         )
 
     def _time_step(self, given: float | None) -> float:

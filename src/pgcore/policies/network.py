@@ -1,26 +1,30 @@
 """Policies that map the features of a state through zero or more hidden layers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.seeds import Seed, draw_keys
 from .._kernels.acting import act
+from .._kernels.controller import controller
+from .._kernels.layouts import Constants, featurizer, head, network_table
 from .._kernels.tables import PolicyTable
-from .._layers import network_table
-from .._seeds import Seed, draw_keys, one_key
 from ..environments import Environment
 from ..features import Features, OneHot, Raw
-from .base import Policy
+from .base import Policy, Steps
+from .distributions import Categorical, Distribution, Gaussian, softmax
+from .scores import KernelScores, LinearScores, Scores
 
 
 @dataclass(frozen=True)
-class Network(Policy):
+class Network(Policy, ABC):
     """A policy that maps the `features` of a state of `inputs` numbers to `outputs`."""
 
     inputs: int
@@ -28,48 +32,45 @@ class Network(Policy):
     _: KW_ONLY
     features: Features = Raw()
 
-    _bias: ClassVar[bool]
+    bias: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
-        check.not_overridden(self.features, ("__call__",), "features run in compiled code")
-        inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
-        outputs = check.integer("outputs", self.outputs, 1, check.MAX_WIDTH)
+        inputs, distribution = (
+            check.integer("inputs", self.inputs, 1, check.MAX_WIDTH),
+            self._distribution(),
+        )
         hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
         check.integer("the number of hidden layers", len(hidden), 0, check.MAX_LAYERS)
-        widths = [*hidden, outputs]
-        sources = [self.features.size(inputs), *widths[:-1]]
+        widths = [*hidden, distribution.outputs]
+        sources = [self.features.size(inputs), *hidden]
         self._shapes: list[tuple[int, int]]
-        self._table: PolicyTable
-        shapes = [(n, source + self._bias) for n, source in zip(widths, sources, strict=True)]
-        vars(self).update(inputs=inputs, outputs=outputs, hidden=tuple(hidden), _shapes=shapes)
-        self._check_shared_fields()
-        vars(self)["_table"] = network_table(
-            inputs, self.features, widths, self._initial_sigmas(),
-            bias=self._bias, softmax=self.discrete, learned_sigma=self._learned_sigma(),
-            first_action=getattr(self, "first_action", 0),
-        )  # fmt: skip
+        shapes = [(n, source + self.bias) for n, source in zip(widths, sources, strict=True)]
+        vars(self).update(
+            {name: getattr(distribution, name) for name in distribution.__dataclass_fields__},
+            inputs=inputs,
+            hidden=tuple(hidden),
+            distribution=distribution,
+            n_weights=sum(rows * columns for rows, columns in shapes),
+            linear=not hidden,
+            _shapes=shapes,
+        )
+        check.integer("the number of parameters", self.n_parameters, 0, check.MAX_PARAMETERS)
+        self._compiled: tuple[int, int, Array] | None
+        vars(self)["_compiled"] = self.features.compiled(inputs)
+
+    @abstractmethod
+    def _distribution(self) -> Distribution: ...
 
     @property
     def n_features(self) -> int:
         """The size K of Φ(x)."""
-        return self._shapes[0][1] - self._bias
-
-    @cached_property
-    def n_weights(self) -> int:
-        return sum(outputs * inputs for outputs, inputs in self._shapes)
-
-    @cached_property
-    @check.in_range("sigma")
-    def _plain_precisions(self) -> Array | None:
-        """1 / σ², if the score is no more than (noise / σ²) ⊗ state."""
-        plain = isinstance(self.features, Raw) and not (self._bias or self.learn_sigma)
-        return self._initial_sigmas() ** -2.0 if plain else None
+        return self._shapes[0][1] - self.bias
 
     def layers(self, theta: ArrayLike) -> list[Array]:
         """Each layer's matrix, (outputs, inputs). A network's biases are its last column."""
         weights = check.parameters(theta, self.n_parameters)
-        parts = np.split(weights, np.cumsum([outputs * inputs for outputs, inputs in self._shapes]))
+        parts = np.split(weights, np.cumsum([rows * columns for rows, columns in self._shapes]))
         return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=False)]
 
     def initial_theta(self, rng: Seed = None) -> Array:
@@ -79,96 +80,90 @@ class Network(Policy):
             layer[:] = generator.standard_normal(layer.shape) / np.sqrt(layer.shape[1])
         return theta
 
-    def act(
-        self, theta: ArrayLike, states: ArrayLike, *, explore: bool = False, rng: Seed = None
-    ) -> Any:
-        """The action for a state (inputs,), or for each of (..., inputs).
-
-        It is the mean or the most likely action, unless `explore` asks for a sample.
-        """
-        key = int(one_key(rng)[0]) if check.flag("explore", explore) else None
-        actions = self._run(self._table, theta, states, key)
-        return actions[..., 0].astype(np.int64)[()] if self.discrete else actions
-
     def noise(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Array:
         """Each action minus its mean, (..., outputs). A discrete action counts as one-hot."""
-        if not self.discrete:
-            means = self.act(theta, states)
-            return np.asarray(check.shaped("actions", actions, means.shape) - means)
-        probabilities = self._probabilities(theta, states)
-        return self._one_hot(actions, probabilities.shape[:-1]) - probabilities
+        outputs = self.outputs_at(theta, states)
+        chosen = self.distribution.space.checked(actions, outputs.shape[:-1])
+        return self.distribution.noise(outputs, chosen)
 
-    def log_probability(self, theta: ArrayLike, states: ArrayLike, actions: ArrayLike) -> Any:
-        """log π(a | s) for each state and action."""
-        if self.discrete:
-            logs = self._log_probabilities(theta, states)
-            return np.where(self._one_hot(actions, logs.shape[:-1]), logs, 0).sum(axis=-1)
-        self._check_score()
-        noise, sigmas = self.noise(theta, states, actions), self.sigmas(theta)
-        with check.in_range("actions"):
-            return -(0.5 * (noise / sigmas) ** 2 + np.log(np.sqrt(2 * np.pi) * sigmas)).sum(axis=-1)
+    def forward(self, weights: Array, states: Array) -> Array:
+        return act(self._quiet_layers, weights, self._layer_inputs(states))
 
-    def _kernel(self, horizon: int) -> PolicyTable:
-        return self._table
+    def outputs_at(self, theta: ArrayLike, states: ArrayLike) -> Array:
+        if self._compiled is None:
+            return super().outputs_at(theta, states)
+        return self._run(self._quiet_layers, theta, states, None)
 
-    def _as_network(self, horizon: int) -> tuple[Self, None]:
-        return self, None
+    def scores_along(self, theta: Array, steps: Steps, noise: Array) -> Scores:
+        inputs = self._layer_inputs(steps.observations)
+        if not self.bias and (self._compiled is None or type(self.features) is Raw):
+            return LinearScores(self.distribution, theta, inputs, noise, steps.spans)
+        return KernelScores(self._layers, theta, inputs, noise, steps.spans)
 
-    def _placed_in(self, environment: Environment) -> Self:
-        super()._placed_in(environment)
-        if self.inputs != environment.observed:
-            raise ValueError(
-                f"inputs must be {environment.observed} to match what "
-                f"{type(environment).__name__} shows of its state, got {self.inputs}."
-            )
-        if (
-            isinstance(self.features, OneHot)
-            and environment._first_state
-            and not self.features.start
-        ):
-            return replace(self, features=replace(self.features, start=environment._first_state))
-        return self
+    def features_along(self, steps: Steps) -> Array:
+        return self._features_of(steps.observations)
 
-    def _run(
-        self, table: PolicyTable, theta: ArrayLike, states: ArrayLike, key: int | None
-    ) -> Array:
-        """What the kernel gives as actions, (..., outputs)."""
-        theta = check.parameters(theta, self.n_parameters)
-        states = check.last_axis("states", states, self.inputs)
-        rows = states.reshape(-1, self.inputs)
-        check.fits("The actions for these states", 16 * len(rows) * self.outputs)
-        try:
-            results = act(table, theta, rows, key)
-        except OverflowError:
-            raise ValueError(
-                f"states must give finite actions through {self.features!r}."
-            ) from None
-        return results.reshape(*states.shape[:-1], self.outputs)
+    def controller(self, horizon: int) -> object:
+        if self._compiled is None:
+            raise ValueError(f"{self.features!r} runs in Python, so C code cannot run it.")
+        features, width = (
+            featurizer(self.inputs, self._compiled),
+            1 if self.discrete else self.outputs,
+        )
+        return controller(self._table, features, b"", self.n_features, width, horizon)
+
+    def placed_in(self, environment: Environment) -> Self:
+        placed, features, first = (
+            super().placed_in(environment),
+            self.features,
+            environment.first_state,
+        )
+        if isinstance(features, OneHot) and first and not features.start:
+            return replace(placed, features=replace(features, start=first))
+        return placed
+
+    def refuse_overrides(self) -> None:
+        super().refuse_overrides()
+        check.not_overridden(
+            self, ("forward", "backward"), "subclass Policy for a function of your own"
+        )
+
+    def _with(self, distribution: Distribution) -> Self:
+        return replace(self, first_action=distribution.space.start)  # type: ignore[call-arg,union-attr]
+
+    def _new_table(self) -> PolicyTable:
+        return self._layers if self._compiled else super()._new_table()
 
     @cached_property
-    def _logit_table(self) -> PolicyTable:
-        widths, no_noise = [outputs for outputs, _ in self._shapes], np.zeros(self.outputs)
-        return network_table(self.inputs, self.features, widths, no_noise, bias=self._bias)
+    def _layers(self) -> PolicyTable:
+        """The kernel from `_layer_inputs` to an action."""
+        return self._kernel(
+            self.distribution.head(self.n_weights), self.distribution.initial_sigmas
+        )
 
-    def _logits(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        return self._run(self._logit_table, theta, states, None)
+    @cached_property
+    def _quiet_layers(self) -> PolicyTable:
+        """The same without the distribution."""
+        return self._kernel(head(self.outputs), np.zeros(self.outputs))
 
-    @np.errstate(under="ignore", over="ignore")
-    def _log_probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        """From the logits, since the probability of an unlikely action underflows."""
-        logits = self._logits(theta, states)
-        logits -= logits.max(axis=-1, keepdims=True)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
+    def _kernel(self, head: Constants, sigmas: Array) -> PolicyTable:
+        inputs = self.inputs if self._compiled else self.n_features
+        features, widths = (
+            self._compiled or (Raw.kind, inputs, np.empty(0)),
+            [n for n, _ in self._shapes],
+        )
+        return network_table(inputs, features, widths, self.bias, head, sigmas)
 
-    def _probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        return np.exp(self._log_probabilities(theta, states))
+    def _layer_inputs(self, states: Array) -> Array:
+        """The kernel works out built-in features by itself."""
+        return states if self._compiled else self._features_of(states)
 
-    def _one_hot(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:
-        choices = getattr(self, "first_action", 0) + np.arange(self.outputs)
-        chosen = check.shaped("actions", actions, shape)[..., None] == choices
-        if not chosen.any(axis=-1).all():
-            raise ValueError(f"actions must be integers from {choices[0]} to {choices[-1]}.")
-        return np.asarray(chosen, dtype=np.float64)
+    def _features_of(self, states: Array) -> Array:
+        shape = len(states), self.n_features
+        check.fits("The features of these states", 8 * shape[0] * shape[1])
+        return check.returned(
+            self.features, "__call__", "features", self.features(states.copy()), shape
+        )
 
 
 @dataclass(frozen=True)
@@ -176,24 +171,12 @@ class _Softmax(Network):
     first_action: int = field(default=0, kw_only=True)
     """Actions count up from this. A task sets it to the start of a Discrete action space."""
 
-    discrete = True
-
-    def __post_init__(self) -> None:
-        limits = -check.LARGEST_LABEL, check.LARGEST_LABEL
-        vars(self)["first_action"] = check.integer("first_action", self.first_action, *limits)
-        super().__post_init__()
-
     def probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
         """Of each action, (..., outputs), for `states` of shape (..., inputs)."""
-        return self._probabilities(theta, states)
+        return softmax(self.outputs_at(theta, states))
 
-    def _placed_in(self, environment: Environment) -> Self:
-        placed, first = super()._placed_in(environment), environment._first_action
-        if self.first_action not in (0, first):
-            raise ValueError(
-                f"first_action must be {first} to match {environment!r}, got {self.first_action}."
-            )
-        return placed if self.first_action == first else replace(placed, first_action=first)
+    def _distribution(self) -> Distribution:
+        return Categorical(self.outputs, self.first_action)
 
 
 @dataclass(frozen=True)
@@ -203,13 +186,12 @@ class LinearGaussian(Network):
     sigma: ArrayLike = 0.5
     learn_sigma: bool = field(default=False, kw_only=True)
 
-    _bias = False
+    def _distribution(self) -> Distribution:
+        return Gaussian(self.outputs, self.sigma, self.learn_sigma)
 
 
 class LinearSoftmax(_Softmax):
     """One of `outputs` actions, with probabilities softmax(W Φ(x)) and θ = W.ravel()."""
-
-    _bias = False
 
 
 @dataclass(frozen=True)
@@ -220,7 +202,10 @@ class MLPGaussian(Network):
     sigma: ArrayLike = 0.5
     learn_sigma: bool = field(default=False, kw_only=True)
 
-    _bias = True
+    bias = True
+
+    def _distribution(self) -> Distribution:
+        return Gaussian(self.outputs, self.sigma, self.learn_sigma)
 
 
 @dataclass(frozen=True)
@@ -229,4 +214,4 @@ class MLPSoftmax(_Softmax):
 
     hidden: int | Sequence[int] = (32,)
 
-    _bias = True
+    bias = True

@@ -1,6 +1,5 @@
 """Small discrete problems: exact planning, Monte Carlo methods and adaptive dynamic programming."""
 
-from . import gradients  # noqa: F401  (it registers the closed forms with pgcore.exact)
 from .control import ActiveADP, MonteCarloControl, learn
 from .evaluation import evaluate_policy
 from .mdp import MDP

@@ -3,90 +3,104 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Array, Indices, Shape
-from .._compute import Compute
-from .._constants import pack
+from .._base import checks as check
+from .._base.checks import Array, Indices, Shape
+from .._base.compute import Compute
+from .._base.seeds import Seed, draw_keys
+from .._kernels.layouts import pack
 from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import Player, Tally
-from .._seeds import Seed, draw_keys
-from .._settings import Settings, describe
-from ..features import OneHot
-from ..methods import Memory, Method, Outcome, Position, Recipe
-from ..policies import LinearSoftmax
-from ..task import Task
+from ..methods.base import Method, Shortcut, State, Update
+from ..simulation import Task
 from .mdp import MDP
 from .passive import tail_steps
+from .returns import is_table
 from .tables import Table
 
 # At a discount of exactly 1, waiting would tie with making progress.
 NEARLY_ONE = 1 - 1e-8
 
+UNLIKELY = -50.0  # the preference of an action that is never taken
+FADING_VISITS = 100  # as in sampling.pyx
+
 
 @dataclass(frozen=True, kw_only=True)
-class Control(Recipe):
-    """In `pgcore.learn` and `compare` it works on `mdp.task()`, and θ marks its greedy actions."""
+class Control(Method):
+    """In `pgcore.learn` and `compare` it works on `mdp.task()`.
+
+    There θ holds the log-probabilities with which it acts, so its likeliest actions are the greedy
+    ones.
+    """
 
     batch: int = 100
     """There, the episodes between two points of the learning curve."""
 
-    @abstractmethod
-    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
-        """Add some episodes to the memory, in place, and return the sum of their returns."""
-
-    @abstractmethod
-    def _table(self, mdp: MDP, memory: Memory) -> Table: ...
-
-    @abstractmethod
-    def _blank(self, mdp: MDP) -> Memory:
-        """The memory before any episode."""
-
     def __post_init__(self) -> None:
         vars(self)["batch"] = check.integer("batch", self.batch, 1, check.MAX_ROLLOUTS)
 
-    def _method(self) -> Method:
-        return _OnTask(self)
+    @abstractmethod
+    def blank(self, mdp: MDP) -> State:
+        """Its arrays before any episode."""
 
+    @abstractmethod
+    def play(
+        self, mdp: MDP, arrays: State, episodes: int, horizon: int, key: int
+    ) -> tuple[float, int]:
+        """Add some episodes to the arrays, in place. Returns the sum of their returns and steps."""
 
-@dataclass(frozen=True)
-class _OnTask(Method):
-    control: Control
+    @abstractmethod
+    def table(self, mdp: MDP, arrays: State) -> Table: ...
 
-    def settings(self) -> Settings:
-        return describe("method", self.control)
+    def exploration(self, table: Table) -> Array | float:
+        """Each state's chance of a random action."""
+        return 0.0
 
-    def rollouts(self, task: Task) -> int:
-        mdp, policy = task.environment, task.policy
+    def init(self, task: Task, theta: Array) -> State:
+        check.not_overridden(self, ("propose", "update"), "it plays its episodes in compiled code")
+        return {"theta": theta} | self.blank(self._mdp(task))
+
+    def propose(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ValueError(f"{type(self).__name__} plays its own episodes, so it cannot be asked.")
+
+    update = propose
+
+    def state_shapes(self, task: Task) -> dict[str, Shape]:
+        return {name: x.shape for name, x in self.blank(self._mdp(task)).items()}
+
+    def shortcut(self, task: Task) -> Shortcut:
+        return _Playing(self, self._mdp(task))
+
+    def _mdp(self, task: Task) -> MDP:
+        mdp = task.environment
         if not (
-            isinstance(mdp, MDP)
-            and isinstance(policy, LinearSoftmax)
-            and policy.features == OneHot(mdp.n_states)
-            and task.discount == mdp.discount
+            isinstance(mdp, MDP) and is_table(mdp, task.policy) and task.discount == mdp.discount
         ):
-            raise ValueError(f"{type(self.control).__name__} needs a task made by MDP.task().")
-        return self.control.batch
+            raise ValueError(f"{type(self).__name__} needs a task made by MDP.task().")
+        return mdp
 
-    def memory_shapes(self, task: Task) -> dict[str, Shape]:
-        assert isinstance(task.environment, MDP)
-        return {name: x.shape for name, x in self.control._blank(task.environment).items()}
 
-    def simulate(self, positions: Sequence[Position], compute: Compute) -> list[Outcome]:
-        return list(map(self._run, positions))
+class _Playing(Shortcut):
+    def __init__(self, control: Control, mdp: MDP) -> None:
+        self.control, self.mdp, self.episodes, self.together = control, mdp, control.batch, 1
 
-    def _run(self, at: Position) -> Outcome:
-        mdp, control = at.task.environment, self.control
-        assert isinstance(mdp, MDP)
-        memory = {k: at.memory.get(k, x).astype(x.dtype) for k, x in control._blank(mdp).items()}
-        total = control._play(mdp, memory, control.batch, at.task.horizon, at.key)
-        chosen = np.arange(mdp.n_actions)[:, None] == control._table(mdp, memory).policy
-        return Outcome.of_move(
-            at, 1.0 * chosen.ravel(), memory, control.batch, total / control.batch
-        )
+    def advance(
+        self, task: Task, states: list[State], keys: list[int], compute: Compute
+    ) -> list[Update]:
+        (state,), (key,), control, mdp = states, keys, self.control, self.mdp
+        arrays = {name: state[name].astype(x.dtype) for name, x in control.blank(mdp).items()}
+        total, steps = control.play(mdp, arrays, self.episodes, task.horizon, key)
+        table = control.table(mdp, arrays)
+        # Short of 1, so that the greedy action stays the likeliest.
+        epsilon = np.minimum(control.exploration(table), NEARLY_ONE)
+        greedy = np.arange(mdp.n_actions)[:, None] == table.policy
+        chances = np.maximum((1 - epsilon) * greedy + epsilon / mdp.n_actions, np.exp(UNLIKELY))
+        figures = {"episodes": self.episodes, "steps": steps, "return": total / self.episodes}
+        return [Update({"theta": task.loop.clip(np.log(chances).ravel())} | arrays, figures)]
 
 
 @dataclass(frozen=True)
@@ -110,17 +124,29 @@ class MonteCarloControl(Control):
         if self.rate is not None:
             check.fraction("rate", check.positive("rate", self.rate))
 
-    def _blank(self, mdp: MDP) -> Memory:
-        return {"q": np.zeros(len(mdp._rewards)), "visits": np.zeros(len(mdp._rewards), np.int64)}
+    def blank(self, mdp: MDP) -> State:
+        return {
+            "q": np.zeros(len(mdp.model.rewards)),
+            "visits": np.zeros(len(mdp.model.rewards), np.int64),
+        }
 
-    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
-        q, visits = memory["q"], memory["visits"]
+    def play(
+        self, mdp: MDP, arrays: State, episodes: int, horizon: int, key: int
+    ) -> tuple[float, int]:
+        q, visits = arrays["q"], arrays["visits"]
         tally = Tally(q, visits, min(mdp.discount, NEARLY_ONE), self.first_visit, self.rate)
-        player = Player(pack(mdp._constants()), key, horizon, horizon + tail_steps(mdp.discount))
-        return player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
+        player = Player(
+            pack(mdp.kernel_constants()), key, horizon, horizon + tail_steps(mdp.discount)
+        )
+        total = player.improve(episodes, tally, -1 if self.epsilon is None else self.epsilon)
+        return total, player.taken
 
-    def _table(self, mdp: MDP, memory: Memory) -> Table:
-        return _q_table(mdp, memory["q"], memory["visits"])
+    def exploration(self, table: Table) -> Array | float:
+        fading = np.sqrt(FADING_VISITS / (FADING_VISITS + table.visits.sum(axis=1).clip(0)))
+        return fading if self.epsilon is None else self.epsilon
+
+    def table(self, mdp: MDP, arrays: State) -> Table:
+        return _q_table(mdp, arrays["q"], arrays["visits"])
 
 
 @dataclass(frozen=True)
@@ -138,19 +164,21 @@ class ActiveADP(Control):
         if self.tries is not None:
             check.integer("tries", self.tries, 1, check.MAX_ROLLOUTS)
 
-    def _blank(self, mdp: MDP) -> Memory:
-        return {"counts": np.zeros(len(mdp._paid), np.int64), "played": np.zeros(1, np.int64)}
+    def blank(self, mdp: MDP) -> State:
+        return {"counts": np.zeros(len(mdp.model.paid), np.int64), "played": np.zeros(1, np.int64)}
 
-    def _play(self, mdp: MDP, memory: Memory, episodes: int, horizon: int, key: int) -> float:
-        counts, played = memory["counts"], memory["played"]
-        player = Player(pack(mdp._constants()), key, 0, horizon)
+    def play(
+        self, mdp: MDP, arrays: State, episodes: int, horizon: int, key: int
+    ) -> tuple[float, int]:
+        counts, played = arrays["counts"], arrays["played"]
+        player = Player(pack(mdp.kernel_constants()), key, 0, horizon)
         end, total = played[0] + episodes, 0.0
         unused = Tally(
             np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.int64), mdp.discount, False
         )
         while played[0] < end:
             tries = self.tries or max(5, math.isqrt(max(0, played[0])))
-            best = abs(mdp._paid[counts > 0]).max(initial=1e-300)
+            best = abs(mdp.model.paid[counts > 0]).max(initial=1e-300)
             hope = best * (horizon if mdp.discount == 1 else min(horizon, 1 / (1 - mdp.discount)))
             q, visits = _plan(mdp, counts, tries, hope)
             # Among actions that are equally hopeful, take the least tried.
@@ -160,11 +188,11 @@ class ActiveADP(Control):
             batch = min(end - played[0], 1 + max(0, played[0]) // 100)
             total += player.follow(cumulative, batch, unused, False, counts)
             played += batch
-        return total
+        return total, player.taken
 
-    def _table(self, mdp: MDP, memory: Memory) -> Table:
-        counts = memory["counts"]
-        worst = -abs(mdp._paid[counts > 0]).max(initial=0) * mdp.n_states
+    def table(self, mdp: MDP, arrays: State) -> Table:
+        counts = arrays["counts"]
+        worst = -abs(mdp.model.paid[counts > 0]).max(initial=0) * mdp.n_states
         return _q_table(mdp, *_plan(mdp, counts, 1, worst))
 
 
@@ -179,23 +207,28 @@ def learn(
     check.instance("method", method, Control, "MonteCarloControl() or ActiveADP()")
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     horizon = check.integer("horizon", horizon, 1, check.MAX_HORIZON)
-    memory, key = method._blank(mdp), int(draw_keys(rng, 1)[0])
+    arrays, key = method.blank(mdp), int(draw_keys(rng, 1)[0])
     try:
-        method._play(mdp, memory, episodes, horizon, key)
+        method.play(mdp, arrays, episodes, horizon, key)
     except KeyboardInterrupt:
         warnings.warn("Interrupted; returning the table so far.", stacklevel=2)
-    return method._table(mdp, memory)
+    return method.table(mdp, arrays)
 
 
 def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:
     """Q and visits in the counted model. Pairs with too few `tries` are worth `otherwise`."""
-    visits = np.add.reduceat(counts, mdp._rows[:-1])
-    shares = counts * ((visits >= tries) / np.maximum(visits, 1)).repeat(np.diff(mdp._rows))
+    visits = np.add.reduceat(counts, mdp.model.rows[:-1])
+    shares = counts * ((visits >= tries) / np.maximum(visits, 1)).repeat(np.diff(mdp.model.rows))
     rewards = np.where(
-        visits >= tries, np.add.reduceat(shares * mdp._paid, mdp._rows[:-1]), otherwise
+        visits >= tries, np.add.reduceat(shares * mdp.model.paid, mdp.model.rows[:-1]), otherwise
     )
     model = Backups(
-        mdp._rows, mdp._successors, shares, rewards, min(mdp.discount, NEARLY_ONE), mdp.n_actions
+        mdp.model.rows,
+        mdp.model.successors,
+        shares,
+        rewards,
+        min(mdp.discount, NEARLY_ONE),
+        mdp.n_actions,
     )
     values, in_place = np.zeros(mdp.n_states + 1), model.without_loops()
     for sweep in range(1000):  # a young model may have no way out, and then never settles

@@ -7,8 +7,8 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import lapack
 
-from .. import _checks as check
-from .._checks import Array, Indices
+from .._base import checks as check
+from .._base.checks import Array, Indices
 from .._kernels.tabular.graphs import spread_back
 from .mdp import MDP
 from .tables import probabilities_of
@@ -33,9 +33,11 @@ def evaluate_policy(mdp: MDP, policy: ArrayLike) -> Array:
 
 
 def policy_values(mdp: MDP, weights: NDArray[Any]) -> Array:
-    chances = weights.ravel()[mdp._pairs] * mdp._probabilities
-    rewards = (weights * mdp._rewards.reshape(weights.shape)).sum(axis=1)
-    chain = Chain(mdp._pairs // mdp.n_actions, mdp._successors.astype(np.int64), chances, rewards)
+    chances = weights.ravel()[mdp.model.pairs] * mdp.model.probabilities
+    rewards = (weights * mdp.model.rewards.reshape(weights.shape)).sum(axis=1)
+    chain = Chain(
+        mdp.model.pairs // mdp.n_actions, mdp.model.successors.astype(np.int64), chances, rewards
+    )
     return chain_values(chain, mdp.discount)
 
 

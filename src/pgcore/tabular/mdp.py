@@ -1,6 +1,7 @@
 """A finite Markov decision process, stored in proportion to its transitions."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,17 +9,39 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Array, Indices
-from .._constants import Constants
+from .._base import checks as check
+from .._base.checks import Array, Indices
+from .._kernels.layouts import Constants
 from .._kernels.tabular.planning import Backups
 from .._kernels.tabular.sampling import alias_table
 from ..environments import Environment
 from ..features import OneHot
 from ..policies import LinearSoftmax
-from ..task import Task
+from ..simulation import Task
 from .grids import read_grid
 from .transitions import OwnTransitions, Transitions, from_arrays, from_toy_text, start_of
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Transitions as flat lists. Those of the pair s·A + a begin at `rows[s * A + a]`."""
+
+    rows: NDArray[np.int32]
+    successors: NDArray[np.int32]  # where S is the end
+    probabilities: Array
+    paid: Array
+    rewards: Array  # expected of each pair
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: check.read_only(x) for name, x in vars(self).items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.rows, self.successors, self.probabilities, self.paid, self.rewards)
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """That of each transition."""
+        return np.arange(len(self.rewards)).repeat(np.diff(self.rows))
 
 
 class MDP(Environment):
@@ -35,8 +58,9 @@ class MDP(Environment):
     An MDP is read-only; `replace` makes a changed copy.
     """
 
-    _kernel = "mdp"
+    kernel = "mdp"
     states, stochastic, terminates = 1, True, True
+    model: Model
     n_states: int
     n_actions: int
     discount: float
@@ -59,7 +83,7 @@ class MDP(Environment):
     @classmethod
     def from_gymnasium(cls, env: Any, *, discount: float = 1.0) -> Self:
         """From a toy-text environment, or its name. Its time limit is not part of the MDP."""
-        return cls.__new__(cls)._build(from_toy_text(env), discount)
+        return cls.of_transitions(from_toy_text(env), discount)
 
     @classmethod
     def from_grid(
@@ -81,7 +105,7 @@ class MDP(Environment):
         default a hole `H` is an exit that pays 0, and `G` one that pays 1.
         """
         layout, transitions = read_grid(text, step_reward, slip, exits, cliff_reward)
-        self = cls.__new__(cls)._build(transitions, discount)
+        self = cls.of_transitions(transitions, discount)
         vars(self)["layout"] = check.read_only(layout)
         return self
 
@@ -103,17 +127,23 @@ class MDP(Environment):
             skipped = self.terminal & ~self.rewards.any(axis=1)  # no transition leads there
             if given[skipped].any():
                 raise ValueError("rewards must stay 0 in the terminal states that pay nothing.")
-            changes["_rewards"] = given.flatten()
-            changes["_paid"] = self._paid + (given - self.rewards).ravel()[self._pairs]
+            paid = self.model.paid + (given - self.rewards).ravel()[self.model.pairs]
+            changes["model"] = replace(self.model, paid=paid, rewards=given.flatten())
         copy = type(self).__new__(type(self))
         copy.__setstate__(self.__getstate__() | changes)
         return copy
 
+    @classmethod
+    def of_transitions(cls, transitions: Transitions, discount: float) -> Self:
+        """:meta private:"""
+        return cls.__new__(cls)._build(transitions, discount)
+
     def _build(self, transitions: Transitions, discount: float) -> Self:
-        self._rows, self._successors, self._probabilities, self._paid = transitions.by_row()
-        self._rewards: Array = np.add.reduceat(self._probabilities * self._paid, self._rows[:-1])
+        rows, successors, probabilities, paid = transitions.by_row()
+        rewards = np.add.reduceat(probabilities * paid, rows[:-1])
         self.__setstate__(
             {
+                "model": Model(rows, successors, probabilities, paid, rewards),
                 "n_states": len(transitions.start),
                 "n_actions": transitions.actions,
                 "discount": check.fraction("discount", discount),
@@ -130,13 +160,13 @@ class MDP(Environment):
     @property
     def rewards(self) -> Array:
         """The expected reward of each state and action, (S, A)."""
-        return check.read_only(self._rewards.reshape(self.n_states, -1))
+        return check.read_only(self.model.rewards.reshape(self.n_states, -1))
 
     @property
     def transitions(self) -> Any:
         """Sparse (S·A, S). What a row lacks of 1 is its chance of ending the episode."""
-        entries: Any = self._probabilities, self._successors, self._rows
-        shape = len(self._rewards), self.n_states + 1
+        entries: Any = self.model.probabilities, self.model.successors, self.model.rows
+        shape = len(self.model.rewards), self.n_states + 1
         matrix = OwnTransitions(scipy.sparse.csr_array(entries, shape, copy=True)[:, :-1])
         matrix.sum_duplicates()  # or SciPy would try to, in place
         matrix.data.flags.writeable = False
@@ -144,7 +174,7 @@ class MDP(Environment):
 
     def q_values(self, values: ArrayLike) -> Array:
         """The reward plus the discounted value of what follows, (S, A)."""
-        return self._backups().q_values(
+        return self.backups().q_values(
             np.append(check.shaped("values", values, (self.n_states,)), 0)
         )
 
@@ -153,51 +183,45 @@ class MDP(Environment):
         policy = LinearSoftmax(1, self.n_actions, features=OneHot(self.n_states))
         return Task(self, policy, horizon, **options)
 
-    def _constants(self) -> Constants:
+    def kernel_constants(self) -> Constants:
         return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_aliases", "_pairs")
-        }
+        return {name: value for name, value in vars(self).items() if name != "_aliases"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            public_array = isinstance(value, np.ndarray) and not name.startswith("_")
-            vars(self)[name] = check.read_only(value) if public_array else value
+            vars(self)[name] = check.read_only(value) if isinstance(value, np.ndarray) else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in (*MDP.__annotations__, "rewards", "transitions"):
             raise AttributeError(f"an MDP's {name} is read-only; mdp.replace makes a changed copy.")
         super().__setattr__(name, value)
 
-    def _settings(self) -> dict[str, Any]:
-        transitions = {"rows": self._rows, "successors": self._successors}
-        transitions |= {"probabilities": self._probabilities}  # type: ignore[dict-item]
-        return {"transitions": transitions, "rewards": self._paid, "start": self.start}
+    def settings(self) -> dict[str, Any]:
+        transitions = {"rows": self.model.rows, "successors": self.model.successors}
+        transitions |= {"probabilities": self.model.probabilities}  # type: ignore[dict-item]
+        return {"transitions": transitions, "rewards": self.model.paid, "start": self.start}
 
     def __repr__(self) -> str:
         return (
             f"<MDP: {self.n_states:,} states, {self.n_actions} actions, discount {self.discount}>"
         )
 
-    def _backups(self, discount: float | None = None) -> Backups:
-        arrays = self._rows, self._successors, self._probabilities, self._rewards
+    def backups(self, discount: float | None = None) -> Backups:
+        """:meta private:"""
+        model = self.model
+        arrays = model.rows, model.successors, model.probabilities, model.rewards
         return Backups(*arrays, self.discount if discount is None else discount, self.n_actions)
-
-    @cached_property
-    def _pairs(self) -> Indices:
-        """The row s·A + a of each transition."""
-        return np.arange(len(self._rewards)).repeat(np.diff(self._rows))
 
     @cached_property
     def _aliases(self) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
         starts = np.flatnonzero(self.start).astype(np.int32)
-        rows = np.append(self._rows, self._rows[-1] + len(starts)).astype(np.int32)
+        rows = np.append(self.model.rows, self.model.rows[-1] + len(starts)).astype(np.int32)
         table = alias_table(
             rows,
-            np.append(self._successors, starts),
-            np.append(self._probabilities, self.start[starts]),
-            np.append(self._paid, np.zeros(len(starts))),
+            np.append(self.model.successors, starts),
+            np.append(self.model.probabilities, self.start[starts]),
+            np.append(self.model.paid, np.zeros(len(starts))),
         )
         return rows, np.frombuffer(table, np.uint8)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array, Indices
-from .._constants import pack
+from .._base import checks as check
+from .._base.checks import Array, Indices
+from .._base.seeds import Seed, draw_keys
+from .._base.threads import count_workers, in_threads
+from .._kernels.layouts import pack
 from .._kernels.tabular.sampling import Player, Tally
-from .._seeds import Seed, draw_keys
-from .._threads import count_workers, in_threads
 from .evaluation import Chain, chain_values
 from .mdp import MDP
 from .records import Records, played, recorded
@@ -139,7 +139,7 @@ class _Source:
         """States, successors (S is the end), how often each was seen, and its reward."""
         if self.records is None:
             mdp, (*_, counts) = self.source, self._play(False, False, True)
-            return mdp._pairs // mdp.n_actions, mdp._successors, counts, mdp._paid
+            return mdp.model.pairs // mdp.n_actions, mdp.model.successors, counts, mdp.model.paid
         states, _, rewards, lengths, cut_in, (size, _) = self.records
         successors = np.roll(states, -1)
         successors[lengths.cumsum() - 1] = np.where(cut_in < 0, size, cut_in)
@@ -149,12 +149,15 @@ class _Source:
         """Sums, visits and counts of transitions, from streams that ignore the threads."""
         assert self.policy is not None
         mdp, cumulative = self.source, self.policy.cumsum(axis=1)
-        size, slots = mdp.n_states * (mdp.n_actions if by_action else 1), len(mdp._paid) * counting
+        size, slots = (
+            mdp.n_states * (mdp.n_actions if by_action else 1),
+            len(mdp.model.paid) * counting,
+        )
         streams = STREAMS if self.episodes >= max(20_000, 10 * (size + slots)) else 1
         counted = longest = 10 * check.MAX_HORIZON
         if self.discount < 1:
             counted, longest = HORIZON, HORIZON + (0 if counting else tail_steps(self.discount))
-        constants, keys = pack(mdp._constants()), draw_keys(self.rng, streams).tolist()
+        constants, keys = pack(mdp.kernel_constants()), draw_keys(self.rng, streams).tolist()
         stopped = threading.Event()
 
         def stream(i: int) -> tuple[Array, Indices, Indices]:

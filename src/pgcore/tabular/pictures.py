@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Array
-from .._plotting import axes, legend, new_figure
-from .._seeds import Seed, draw_keys
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.plotting import axes, legend, new_figure
+from .._base.seeds import Seed, draw_keys
 from .evaluation import evaluate_policy
 from .grids import MOVES
 from .mdp import MDP

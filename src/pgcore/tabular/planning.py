@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Array, Indices
+from .._base import checks as check
+from .._base.checks import Array, Indices
 from .._kernels.tabular.planning import Backups
 from .evaluation import policy_values
 from .mdp import MDP
@@ -56,9 +56,9 @@ def _iterate(mdp: MDP, tolerance: float | None, evaluations: int) -> Solution:
     wanted = TOLERANCE if tolerance is None else check.positive("tolerance", tolerance)
     if mdp.discount == 1:
         return _improve_exactly(mdp, ending_policy(mdp))
-    model, reach = mdp._backups(), mdp.discount / (1 - mdp.discount)
+    model, reach = mdp.backups(), mdp.discount / (1 - mdp.discount)
     values, improved = np.zeros((2, mdp.n_states + 1))
-    policy, ends = np.zeros(mdp.n_states, np.int64), mdp._successors.max() == mdp.n_states
+    policy, ends = np.zeros(mdp.n_states, np.int64), mdp.model.successors.max() == mdp.n_states
     span, slow, in_place = np.inf, 0, None
 
     for _ in range(MOST_ROUNDS):
@@ -127,7 +127,7 @@ def _settle_in_place(
 
 def _improve_exactly(mdp: MDP, policy: Indices) -> Solution:
     """An action changes only for a clearly better one, so ties cannot make this cycle."""
-    states, seen, model = np.arange(mdp.n_states), set(), mdp._backups()
+    states, seen, model = np.arange(mdp.n_states), set(), mdp.backups()
     losses = abs(mdp.rewards) - mdp.rewards
     while True:
         values = np.append(policy_values(mdp, policy[:, None] == np.arange(mdp.n_actions)), 0)

@@ -53,7 +53,7 @@ def blackjack() -> MDP:
         start[number[total, shown, ace]] += CARDS[first] * CARDS[second] * CARDS[shown]
     rows, successors, chances, rewards = np.transpose(entries)
     lists = rows.astype(np.int64), successors.astype(np.int64), chances, rewards
-    return MDP.__new__(MDP)._build(Transitions(2, *lists, terminal, np.zeros(end), start), 1.0)
+    return MDP.of_transitions(Transitions(2, *lists, terminal, np.zeros(end), start), 1.0)
 
 
 def _add(total: int, ace: int, card: int) -> tuple[int, int]:

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array, Indices
-from .._seeds import Seed, draw_keys
+from .._base import checks as check
+from .._base.checks import Array, Indices
+from .._base.seeds import Seed, draw_keys
+from .._kernels.tabular.sampling import choose
 from .tables import probabilities_of
+
+COLUMNS = ["state", "action", "reward"]
 
 
 class Episode(NamedTuple):
@@ -37,6 +40,13 @@ def _episode(i: int, given: Any) -> Episode:
     """The type decides which way it is read, since with three steps the shape could not."""
     if isinstance(given, Episode):
         return given
+    names = {str(x).lower().removesuffix("s"): x for x in getattr(given, "keys", tuple)()}
+    if names:  # a dict or a data frame, whose columns may come in any order
+        if not names.keys() >= set(COLUMNS):
+            raise ValueError(f"episode {i} must have the columns {COLUMNS}, got {list(names)}.")
+        return Episode(*(given[names[column]] for column in COLUMNS))
+    if isinstance(given, list) and given and hasattr(given[0], "_fields"):
+        return _episode(i, dict(zip(given[0]._fields, zip(*given, strict=True), strict=True)))
     if isinstance(given, tuple) and len(given) in (3, 4) and not isinstance(given[0], tuple):
         return Episode(*given)
     steps = check.real_array(f"episode {i}", given)
@@ -98,7 +108,7 @@ def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) 
         return state
 
     shape = int(np.prod([space.n for space in parts])), int(taken.n)
-    cumulative = probabilities_of(policy, *shape).cumsum(axis=1)[:, :-1]
+    cumulative = probabilities_of(policy, *shape).cumsum(axis=1)
     env_key, own_key = draw_keys(rng, 2).tolist()
     generator, logs = np.random.default_rng(own_key), []
     for i in range(episodes):
@@ -106,7 +116,7 @@ def played(env: Any, policy: ArrayLike, episodes: int, horizon: int, rng: Seed) 
         steps: list[tuple[int, int, float]] = []
         terminated = truncated = False
         while not (terminated or truncated or len(steps) == horizon):
-            action = int(cumulative[state].searchsorted(generator.random(), side="right"))
+            action = choose(cumulative[state], generator.random())
             observation, reward, terminated, truncated, _ = env.step(action + int(taken.start))
             steps.append((state, action, np.asarray(reward).item()))
             state = number(observation)

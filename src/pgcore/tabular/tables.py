@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Array, Indices
+from .._base import checks as check
+from .._base.checks import Array, Indices
 from .transitions import SLACK
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Array
+from .._base import checks as check
+from .._base.checks import Array
 
 SLACK = 1e-5  # in a sum of probabilities, enough for float32
 
@@ -75,7 +75,10 @@ def from_arrays(
         "the size of transitions", max(matrix.nnz, matrix.shape[0]), 1, check.MAX_TRANSITIONS
     )
     rows, successors, last_rewards = matrix.row, matrix.col, np.zeros(states)
+    by_action = _per_action(transitions) and isinstance(rewards, list | tuple)
     given = _array("rewards", rewards)
+    if by_action and not _is_sparse(given) and given.shape == (actions, states, states):
+        given = given.transpose(1, 0, 2)
     if _is_sparse(given) and given.shape in {(states,), (states, actions)} - {matrix.shape}:
         given = check.real_array("rewards", given.toarray())
     elif _is_sparse(given) and given.shape == (states, actions, states):
@@ -181,15 +184,18 @@ def _is_sparse(value: Any) -> bool:
     return scipy.sparse.issparse(value)
 
 
+def _per_action(value: Any) -> bool:
+    """Whether it lists a sparse matrix for each action."""
+    objects = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
+    return (objects or isinstance(value, list | tuple)) and any(map(_is_sparse, value))
+
+
 def _array(name: str, value: Any) -> Any:
     """Dense or sparse. A sparse matrix for each action becomes (S·A, S)."""
     if _is_sparse(value):
         return value
     value = list(value) if isinstance(value, Iterator) else value
-    listed = isinstance(value, list | tuple) or (
-        np.ndim(value) == 1 and np.asarray(value).dtype == object
-    )
-    if not (listed and any(map(_is_sparse, value))):
+    if not _per_action(value):
         return check.real_array(name, value)
     matrices = [scipy.sparse.coo_array(matrix) for matrix in value]
     states = matrices[0].shape[-1]

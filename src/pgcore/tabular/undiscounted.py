@@ -7,7 +7,7 @@ something, the optimum is infinite, and evaluating that policy says where.
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Indices
+from .._base.checks import Indices
 from .._kernels.tabular.graphs import spread_back
 from .evaluation import name_states
 from .mdp import MDP
@@ -15,7 +15,11 @@ from .mdp import MDP
 
 def ending_policy(mdp: MDP) -> Indices:
     """Rest for nothing where that is possible, and elsewhere head for a rest or the end."""
-    pairs, successors, actions = mdp._pairs, mdp._successors.astype(np.int64), mdp.n_actions
+    pairs, successors, actions = (
+        mdp.model.pairs,
+        mdp.model.successors.astype(np.int64),
+        mdp.n_actions,
+    )
     free = _free_for_ever(mdp, successors)
     resting = free.any(axis=1)
     distances = spread_back(pairs, successors, actions, np.append(~resting, False))[0]
@@ -24,14 +28,14 @@ def ending_policy(mdp: MDP) -> Indices:
             f"the values are not finite at discount 1: from {name_states(distances[:-1] < 0)} "
             "no policy ends or stops collecting rewards."
         )
-    nearer = mdp._probabilities * (distances[successors] < distances[pairs // actions])
-    progress = np.add.reduceat(nearer, mdp._rows[:-1]).reshape(free.shape)
+    nearer = mdp.model.probabilities * (distances[successors] < distances[pairs // actions])
+    progress = np.add.reduceat(nearer, mdp.model.rows[:-1]).reshape(free.shape)
     return np.asarray(np.where(resting, free.argmax(axis=1), progress.argmax(axis=1)))
 
 
 def _free_for_ever(mdp: MDP, successors: Indices) -> NDArray[np.bool_]:
     """The actions, (S, A), that earn nothing and lead only to states that have such actions."""
-    free = (mdp._rewards == 0).reshape(mdp.n_states, -1)
-    own, needed = free.ravel()[mdp._pairs], np.append(free.sum(axis=1), 1)
-    _, spoiled = spread_back(mdp._pairs[own], successors[own], mdp.n_actions, needed)
+    free = (mdp.model.rewards == 0).reshape(mdp.n_states, -1)
+    own, needed = free.ravel()[mdp.model.pairs], np.append(free.sum(axis=1), 1)
+    _, spoiled = spread_back(mdp.model.pairs[own], successors[own], mdp.n_actions, needed)
     return np.asarray(free & ~spoiled[: free.size].reshape(free.shape))

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._checks import Indices
+from ..layouts import Indices
 
 def spread_back(
     choices: Indices, successors: Indices, actions: int, needed: ArrayLike

@@ -3,7 +3,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._checks import Array, Indices
+from ..layouts import Array, Indices
 
 class Backups:
     def __init__(

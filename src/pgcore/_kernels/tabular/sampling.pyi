@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._checks import Array, Indices
+from ..layouts import Array, Indices
 
 def alias_table(
     rows: NDArray[np.int32], successors: NDArray[np.int32], probabilities: Array, rewards: Array
@@ -22,6 +22,7 @@ class Tally:
 
 class Player:
     cut_in: int
+    taken: int
     def __init__(self, constants: bytes, key: int, counted: int, longest: int) -> None: ...
     def follow(
         self,
@@ -32,3 +33,5 @@ class Player:
         counts_out: Indices | None,
     ) -> float: ...
     def improve(self, episodes: int, tally: Tally, epsilon: float) -> float: ...
+
+def choose(cumulative: Array, uniform: float) -> int: ...

@@ -1,0 +1,69 @@
+"""Lay constants out as the kernels' structs."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .tables import PolicyTable
+
+Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Constants: TypeAlias = Sequence[int | float | Array]
+
+# Doubles of scratch for each activation: it and its derivative, for a stretch of the widest lanes.
+SCRATCH = 2 * 16 * 16
+MOST_TRACED = 160  # more activations than this are quicker to compute again than to keep
+
+
+def pack(constants: Constants) -> bytes:
+    """An int becomes a Py_ssize_t, and anything else doubles."""
+    return b"".join(
+        np.asarray(item, np.intp if isinstance(item, int) else np.float64).tobytes()
+        for item in constants
+    )
+
+
+def head(outputs: int, softmax: bool = False, learned: int = -1, first: int = 0) -> Constants:
+    """The `Head` of heads.pxd. `learned` is where in θ a learned σ begins."""
+    return [outputs, softmax, learned, float(first)]
+
+
+def network_table(
+    inputs: int,
+    features: tuple[int, int, Array],
+    widths: Sequence[int],
+    bias: bool,
+    head: Constants,
+    sigmas: Array,
+) -> PolicyTable:
+    """`features` are their kind, size and numbers, and `widths` the outputs of each layer.
+
+    Without layers, the outputs are the features.
+    """
+    kind, size, numbers = features
+    layers: list[int] = []
+    width, weights, source = size, 0, 0
+    for outputs in widths:
+        columns = width + bias
+        layers += [columns, outputs, weights, source, source + columns]
+        width, weights, source = outputs, weights + outputs * columns, source + columns
+    activations, (_, _, learned, _) = source + width, head
+    header = [inputs, kind, size, len(widths), bias, activations, *head]
+    return PolicyTable(
+        "policies.network",
+        pack([*header, *layers, sigmas, numbers]),
+        parameters=weights + (width if learned != -1 else 0),
+        inputs=inputs,
+        noises=width,
+        traces=activations if activations <= MOST_TRACED else 0,
+        memories=0,
+        scratch=SCRATCH * activations,
+    )
+
+
+def featurizer(inputs: int, features: tuple[int, int, Array]) -> PolicyTable:
+    """A policy whose action is the features."""
+    size = features[1]
+    return network_table(inputs, features, [], False, head(size), np.zeros(size))

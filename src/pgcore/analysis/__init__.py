@@ -1,0 +1,1 @@
+"""Comparing methods, and checking estimators and users' parts against the truth."""

@@ -1,0 +1,121 @@
+"""The fast path of the one-pass estimators: the rollout loop sums, and no episode is stored."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.compute import Compute, cut
+from .._base.seeds import Keys
+from .._kernels.summaries import moments
+from ..simulation.blocks import GROUP, WIDEST_GROUP
+from ..simulation.collecting import Proposal, collect
+from ..simulation.loop import Loop, Sampling
+from .estimate import Estimate
+from .summaries import Average, Sums
+
+SLAB = 50 * WIDEST_GROUP  # rollouts that are summarised at once, to bound the memory
+SLAB_NUMBERS = 2**21
+ROLLOUTS_PER_WEIGHT = 20  # that a slab needs for a jackknife of its own
+
+
+class Around(NamedTuple):
+    """Where some episodes were drawn."""
+
+    theta: Array
+    bounds: tuple[Array, Array] | None = None
+    paired: bool = False
+
+
+class Results(NamedTuple):
+    numbers: Array  # as `Simulation` describes them
+    group: int
+    steps: list[int]  # for each θ
+
+
+def most_together(loop: Loop, rollouts: int) -> int:
+    """How many estimates fill the lanes, in bounded memory."""
+    if loop.environment.capacity or not loop.kernel.compiled:
+        return 1
+    return max(1, min(SLAB // 2, SLAB_NUMBERS // loop.policy.n_parameters) // rollouts)
+
+
+def estimates(
+    loop: Loop,
+    sampling: Sampling,
+    thetas: Array,
+    keys: Keys,
+    rollouts: int,
+    compute: Compute,
+    sums_of_columns: Callable[[Array, Around], Sums],
+) -> list[Estimate]:
+    """One for each of `thetas` (m, d), simulated together so that the lanes are full."""
+    totals: list[Sums] = []
+    steps: list[int] = []
+    for slab in _slabs(rollouts, thetas.shape[1], sampling.pooled):
+        results, group, taken = _run(loop, sampling, thetas, keys, slab, compute)
+        parts: list[Sums]
+        if sampling.pooled:
+            parts = [Average.of_groups(result, len(slab), group) for result in results]
+        else:
+            places = (Around(theta, (loop.low, loop.high), sampling.paired) for theta in thetas)
+            parts = list(map(sums_of_columns, results, places))
+        if totals:
+            parts = [total.merge(part) for total, part in zip(totals, parts, strict=True)]
+            taken = np.add(steps, taken).tolist()
+        totals, steps = parts, taken
+    found = [total.estimate() for total in totals]
+    for estimate, count in zip(found, steps, strict=True):
+        estimate.steps = count
+    return found
+
+
+@lru_cache(maxsize=64)
+def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
+    if pooled:  # a group leaves only two rows
+        size = min(10 * SLAB, 12 * SLAB_NUMBERS // d)
+    else:
+        size = max(min(SLAB, SLAB_NUMBERS // d), ROLLOUTS_PER_WEIGHT * d)
+        what = "A regression on this many rollouts and parameters"
+        check.fits(what, 16 * d * min(size, rollouts))
+    return cut(range(rollouts), max(2, size // WIDEST_GROUP) * WIDEST_GROUP)
+
+
+def _run(
+    loop: Loop, sampling: Sampling, thetas: Array, keys: Keys, rollouts: range, compute: Compute
+) -> Results:
+    capacity = loop.environment.capacity
+    stored = sampling.credit and (capacity or not loop.kernel.compiled)
+    if compute.executor is not None:
+        unit = GROUP if stored else max(2, capacity) if capacity else WIDEST_GROUP
+        pieces = compute.cut(rollouts, unit)
+        if len(pieces) > 1 or not stored:
+            return _joined(compute.map(_run, loop, sampling, thetas, keys, each=pieces), sampling)
+    if stored:
+        (theta,), (key,) = thetas, keys.tolist()
+        groups = cut(rollouts, GROUP)
+        return _joined([_stored(loop, sampling, theta, key, x, compute) for x in groups], sampling)
+    simulation, plan = loop.run(sampling, thetas, keys, rollouts, compute.threads)
+    return Results(simulation.results, plan.group, simulation.steps)
+
+
+def _stored(
+    loop: Loop, sampling: Sampling, theta: Array, key: int, group: range, compute: Compute
+) -> Results:
+    """Python code runs no whole group at once, so that is stored and then scored."""
+    episodes = collect(loop, Proposal(theta, len(group)), theta, key, compute, group.start)
+    columns = episodes.terms(sampling.credit, sampling.baseline)
+    return Results(
+        (moments(columns) if sampling.pooled else columns)[None], GROUP, [episodes.spans.rows]
+    )
+
+
+def _joined(parts: list[Results], sampling: Sampling) -> Results:
+    if len(parts) == 1:
+        return parts[0]
+    numbers, groups, steps = zip(*parts, strict=True)
+    axis = 1 if sampling.pooled else 2
+    return Results(np.concatenate(numbers, axis), groups[0], np.sum(steps, axis=0).tolist())

@@ -1,0 +1,38 @@
+"""The method that `learn` uses when given none. It has no settings."""
+
+from ..estimators import Estimator, FiniteDifferences
+from ..simulation import Task
+from .actor_critic import ActorCritic
+from .base import Method
+from .gradient import FollowGradient
+from .search import USUAL_SIGMA, Search
+from .steps import Adam, Decay, Step
+
+MOST_SEARCHED = 1000  # parameters; the search keeps a d × d matrix
+SPREAD = 0.2  # beyond that, the perturbations and the steps, as a share of σ
+
+
+def recommend(task: Task) -> Method:
+    """From what the task declares: whether its policy reads states, its σ and its size."""
+    policy, sigmas = task.policy, task.policy.distribution.initial_sigmas
+    if policy.inputs and policy.has_score and not task.environment.takes_parameters:
+        return ActorCritic()
+    if policy.n_weights <= MOST_SEARCHED:
+        return Search()
+    spread = SPREAD * (float(sigmas.mean()) or USUAL_SIGMA)
+    return FollowGradient(FiniteDifferences(24, spread), Adam(Decay(spread, 100)))
+
+
+def choose_method(task: Task, given: Estimator | Method | None, step: Step | None) -> Method:
+    """From the arguments of `learn`."""
+    if step is None and (given is None or isinstance(given, Method)):
+        return recommend(task) if given is None else given
+    if isinstance(given, Method):
+        raise TypeError(f"{type(given).__name__} is a whole method, so it takes no step.")
+    if not isinstance(given, Estimator):
+        raise TypeError(
+            f"estimator must be an estimator such as Reinforce(), or a Method, got {given!r}."
+        )
+    if not isinstance(step, Step):
+        raise TypeError(f"step must be a step such as GradientAscent(0.1), got {step!r}.")
+    return FollowGradient(given, step)

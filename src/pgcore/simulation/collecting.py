@@ -1,0 +1,176 @@
+"""From the episodes that a method proposes to the batch that it learns from."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.compute import MAX_PIECES, Compute, cut
+from .._base.spans import ranges
+from .._kernels.acting import draw
+from ..episodes import Columns, Episodes
+from ..episodes.batch import concatenated
+from .blocks import WIDEST_GROUP
+from .loop import Loop, Sampling
+
+PIECE_BYTES = 2**26  # of padded episodes, most of which is never touched if they end early
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """The episodes that a method wants for its next update.
+
+    `Proposal(theta, n)` is n episodes at θ (d,), with the policy's noise on. `Proposal(thetas)` is
+    one at each row of θ (n, d), with the noise off. Parameters are clipped to the task's bounds, and
+    the batch's `thetas` are those that were really tried.
+
+    :param explore: Turns the policy's noise on or off instead.
+    :param spread: Adds normal noise of this standard deviation to each episode's weights.
+    :param paired: Episodes 2k and 2k + 1 meet the same starts and disturbances.
+    :param detailed: The method will read the observations or the actions. Without this they are
+        still there, but a built-in environment simulates again to get them.
+    """
+
+    theta: Any
+    episodes: Any = None
+    _: KW_ONLY
+    explore: Any = None
+    spread: float = 0.0
+    paired: bool = False
+    detailed: bool = False
+
+    def __post_init__(self) -> None:
+        theta = check.real_array("a proposal's theta", self.theta)
+        if theta.ndim != (2 if self.episodes is None else 1):
+            raise ValueError(
+                "a proposal takes theta (d,) and a number of episodes, or theta (n, d) alone; "
+                f"got shape {theta.shape} and {self.episodes}."
+            )
+        n = len(theta) if self.episodes is None else self.episodes
+        explore = theta.ndim == 1 and not self.spread if self.explore is None else self.explore
+        vars(self).update(
+            theta=theta,
+            episodes=check.integer("a proposal's episodes", n, 1, check.MAX_ROLLOUTS),
+            explore=check.flag("explore", explore),
+            spread=check.non_negative("spread", self.spread),
+        )
+
+    def parameters(self, weights: int, key: int, each: bool = False) -> Array:
+        """Before any clipping: (n, d), or (1, d) if all episodes share them and not `each`.
+
+        The spread of the first so many `weights` has the numbers that the fused kernel would draw.
+
+        :meta private:
+        """
+        thetas: Array = np.atleast_2d(self.theta)
+        if self.spread or each:
+            check.fits("The parameters of these rollouts", 24 * self.episodes * thetas.shape[1])
+            thetas = np.broadcast_to(thetas, (self.episodes, thetas.shape[1])).copy()
+        if self.spread:
+            draw(key, True, False, normal := np.empty((self.episodes, weights)))
+            thetas[:, :weights] += self.spread * normal
+        return thetas
+
+
+def collect(
+    loop: Loop, proposal: Proposal, theta: Array, key: int, compute: Compute, first: int = 0
+) -> Episodes:
+    """Run the proposal as the rollouts from `first` on, for a learner that stands at θ."""
+    environment, at_theta = loop.environment, proposal.theta is theta and not proposal.spread
+    thetas = theta[None] if at_theta else loop.clip(proposal.parameters(loop.policy.n_weights, key))
+    sampling = Sampling(proposal.explore, paired=proposal.paired, numbered=len(thetas) > 1)
+    record = partial(
+        _record_all, loop, sampling, thetas, key, range(first, first + proposal.episodes)
+    )
+    # Only pgcore's own code is sure to give the same episodes again.
+    detailed = proposal.detailed or environment.opaque or not loop.kernel.compiled
+    columns = record(compute, detailed)
+    columns["thetas"] = thetas if len(thetas) > 1 else repeated(thetas[0], proposal.episodes)
+    if not at_theta:
+        del columns["noise"]  # which is measured from the mean at θ
+    return loop.episodes(
+        columns,
+        theta,
+        explore=proposal.explore,
+        paired=proposal.paired and environment.stochastic,
+        workers=compute.threads,
+        details=None if detailed else partial(_details, record, compute.threads),
+    )
+
+
+def repeated(theta: Array, n: int) -> Array:
+    """As `numpy.broadcast_to`, but several times quicker."""
+    return np.ndarray((n, len(theta)), np.float64, theta, 0, (0, theta.itemsize))
+
+
+def _details(record: Any, threads: int) -> Columns:
+    columns: Columns = record(Compute(threads), True)
+    del columns["noise"]
+    return columns
+
+
+def _record_all(
+    loop: Loop,
+    sampling: Sampling,
+    thetas: Array,
+    key: int,
+    rollouts: range,
+    compute: Compute,
+    detailed: bool,
+) -> Columns:
+    environment, what = loop.environment, f"The trajectories of {len(rollouts):,} rollouts"
+    states = environment.observed if detailed or loop.policy.inputs else 0
+    actions = environment.actions if detailed else 0
+    step_bytes, size = 8 * (1 + states + actions + loop.policy.outputs), len(rollouts)
+    check.fits(what, size * step_bytes * (1 if environment.terminates else loop.horizon))
+    unit = environment.capacity or WIDEST_GROUP
+    if environment.terminates:
+        size = unit * max(1, PIECE_BYTES // (step_bytes * loop.horizon * unit))
+    pieces, steps = [], 0
+    for part in cut(rollouts, size if compute.executor is None else MAX_PIECES * size):
+        jobs = [
+            (x, thetas[x.start : x.stop] if sampling.numbered else thetas)
+            for x in compute.cut(part, unit)
+        ]
+        for piece in compute.map(_record, loop, sampling, key, (states, actions), each=jobs):
+            pieces.append(piece)
+            steps += len(piece["rewards"])
+        check.fits(what, steps * step_bytes)
+    return pieces[0] if len(pieces) == 1 else concatenated(pieces)
+
+
+def _record(
+    loop: Loop,
+    sampling: Sampling,
+    key: int,
+    widths: tuple[int, int],
+    job: tuple[range, Array],
+    compute: Compute,
+) -> Columns:
+    rollouts, thetas = job
+    record = loop.room_to_record(len(rollouts), *widths)
+    keys, each = (
+        np.array([key], np.uint64).repeat(len(thetas)),
+        rollouts[:1] if sampling.numbered else rollouts,
+    )
+    loop.run(sampling, thetas, keys, each, compute.threads, record)
+    return to_columns(loop, record)
+
+
+def to_columns(loop: Loop, record: list[Any]) -> Columns:
+    """Without the padding, and without the states or the actions if none were recorded."""
+    *by_step, final_states, lengths, terminated = record
+    rows = [x.reshape(len(x) * loop.horizon, *x.shape[2:]) for x in by_step]
+    if loop.environment.terminates:
+        taken = ranges(np.arange(len(lengths)) * loop.horizon, lengths)
+        rows = [x.take(taken, axis=0) for x in rows]
+    rewards, states, actions, noise = rows
+    columns = {"rewards": rewards, "noise": noise, "lengths": lengths, "terminated": terminated}
+    if states.shape[1] or (actions.shape[1] and not loop.environment.observed):
+        columns |= {"observations": states, "final_observations": final_states}
+    if actions.shape[1]:
+        columns["actions"] = loop.policy.distribution.space.from_rows(actions)
+    return columns

@@ -1,0 +1,190 @@
+"""The one way from Python into the rollout loop."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base import checks as check
+from .._base.checks import Array
+from .._base.errors import DivergenceError
+from .._base.seeds import Keys
+from .._base.threads import MIN_THREADED_WORK, share
+from .._kernels.rollout import Plan, Setup, Simulation
+from ..environments import Environment
+from ..episodes import Columns, Credit, Episodes
+from ..policies import Policy
+from .blocks import GROUP, plan_blocks
+
+CACHE = 2**20  # bytes that stay near a core
+MOST_PLANS = 16
+
+
+class Sampling(NamedTuple):
+    """How to vary the rollouts, and what to work out for each besides its return."""
+
+    explore: bool = False  # with the policy's noise
+    credit: Credit = Credit.NO_SCORE
+    baseline: bool = False
+    pooled: bool = False  # keep only each group's mean and sum of squares
+    perturbed: int = 0  # how many of the first parameters to perturb
+    spread: float = 0.0  # with this standard deviation
+    paired: bool = False  # rollouts 2k and 2k + 1 meet the same luck in the environment
+    numbered: bool = False  # each batch is one rollout, and they are numbered through the batches
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A policy in an environment, both checked. This is all that a worker needs of a task."""
+
+    environment: Environment
+    policy: Policy
+    horizon: int
+    discount: float
+    low: Array
+    high: Array
+
+    def __post_init__(self) -> None:
+        self.kernel: Any
+        self.setup: Setup
+        kernel, limits = self.policy.kernel(self.horizon), (self.low, self.high)
+        setup = Setup(self.environment.table(), kernel, self.horizon, self.discount, *limits)
+        vars(self).update(kernel=kernel, setup=setup)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The tables hold addresses, which mean nothing in another process."""
+        return Loop, tuple(getattr(self, field.name) for field in fields(self))
+
+    def run(
+        self,
+        sampling: Sampling,
+        thetas: Array,
+        keys: Keys,
+        rollouts: range,
+        workers: int,
+        record: list[NDArray[Any]] | None = None,
+    ) -> tuple[Simulation, Plan]:
+        """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
+        environment = self.environment
+        plan, most_threads = self._plans(len(thetas), len(rollouts), sampling)
+        simulation = Simulation(plan, thetas, keys, rollouts.start, len(rollouts))
+        if record is not None:
+            simulation.record(*record)
+        with environment.exclusive(self.horizon):
+            work = environment.watched(simulation.work, simulation.cancel)
+            failures = share(work, simulation.cancel, min(workers, most_threads))
+            if any(failures):
+                _, index, step, status = min(filter(None, failures))
+                row, place = divmod(index, len(rollouts))
+                rollout = rollouts.start + (row if sampling.numbered else place)
+                raise (
+                    environment.failure(status, rollout, step)
+                    if status
+                    else self._divergence(row, rollout, step)
+                )
+        return simulation, plan
+
+    def room_to_record(self, n: int, states: int, actions: int, zeros: bool = False) -> list[Any]:
+        """For `Simulation.record`, with the first so many numbers of each state and action."""
+        new: Any = np.zeros if zeros else np.empty
+        widths = states, actions, self.policy.outputs
+        check.fits(f"The trajectories of {n:,} rollouts", 8 * n * self.horizon * (1 + sum(widths)))
+        steps = [new((n, self.horizon, width)) for width in widths]
+        return [
+            new((n, self.horizon)),
+            *steps,
+            new((n, states)),
+            new(n, np.int64),
+            new(n, np.bool_),
+        ]
+
+    def mean_returns(
+        self,
+        thetas: Array,
+        explore: bool = False,
+        episodes: int = 1,
+        key: int = 0,
+        workers: int = 1,
+    ) -> Array:
+        """Of so many episodes, whose luck is the same for each of `thetas` (m, d)."""
+        check.fits("The returns of these evaluations", 8 * len(thetas) * episodes)
+        if self.environment.one_seed and len(thetas) > 1:
+            return np.hstack([self.mean_returns(x[None], explore, episodes, key) for x in thetas])
+        keys = np.array([key], np.uint64).repeat(len(thetas))
+        results = self.run(Sampling(explore), thetas, keys, range(episodes), workers)[0].results
+        return np.asarray(results.mean(axis=(1, 2)) if episodes > 1 else results.ravel())
+
+    def episodes(self, columns: Columns, theta: Array, **attributes: Any) -> Episodes:
+        """A batch of this task's."""
+        own = {"policy": self.policy, "discount": self.discount, "bounds": (self.low, self.high)}
+        return Episodes.of_columns(columns, theta, **own, **attributes)
+
+    def clip(self, theta: Array) -> Array:
+        return np.minimum(np.maximum(theta, self.low), self.high)
+
+    def require_within_bounds(self, theta: Array) -> None:
+        if not check.within(theta, self.low, self.high):
+            i = int(np.argmax((theta < self.low) | (theta > self.high)))
+            raise ValueError(
+                f"theta must lie within the task's bounds, but theta[{i}] is {theta[i]}, outside "
+                f"[{self.low[i]}, {self.high[i]}]. task.clip(theta) gives the nearest that does."
+            )
+
+    @cached_property
+    def _plans(self) -> Any:
+        return lru_cache(MOST_PLANS)(partial(_plan, self.setup, self._traits()))
+
+    def _traits(self) -> "Traits":
+        environment = self.environment
+        in_turn = bool(environment.capacity) or not self.kernel.compiled
+        step_work = self.horizon * (environment.states + self.policy.n_parameters)
+        return Traits(
+            self.policy.n_parameters,
+            environment.capacity,
+            environment.terminates,
+            in_turn,
+            step_work,
+        )
+
+    def _divergence(self, row: int, rollout: int, step: int) -> DivergenceError:
+        text = (
+            f"rollout {rollout} diverged at step {step}: its state, action or reward is not finite."
+        )
+        if not self.kernel.compiled:
+            text += f" The actions come from {type(self.policy).__name__}.forward."
+        error = DivergenceError(text)
+        error.row = row
+        return error
+
+
+class Traits(NamedTuple):
+    parameters: int
+    capacity: int
+    terminates: bool
+    one_thread: bool
+    episode_work: int
+
+
+def _plan(
+    setup: Setup, traits: Traits, batches: int, rollouts: int, sampling: Sampling
+) -> tuple[Plan, int]:
+    """The plan, and the most threads that are worth waking for it."""
+    scored, one_theta = sampling.credit != Credit.NO_SCORE, not sampling.perturbed
+    blocks = plan_blocks(
+        batches,
+        rollouts,
+        parameters=traits.parameters,
+        capacity=traits.capacity,
+        terminates=traits.terminates,
+        baseline=sampling.baseline,
+        room_for_two=setup.block_bytes(2 * GROUP, one_theta and rollouts >= GROUP, scored) <= CACHE,
+    )
+    starts, ends = blocks.edges[:-1], blocks.edges[1:]
+    one_theta &= np.array_equal(starts // rollouts, (ends - 1) // rollouts)
+    workspace = setup.block_bytes(int((ends - starts).max()), one_theta, scored)
+    check.fits("Simulating this policy over this horizon", workspace)
+    worthwhile = batches * rollouts * traits.episode_work // MIN_THREADED_WORK
+    threads = 1 if traits.one_thread else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
+    return Plan(setup, sampling, blocks, workspace), max(1, threads)

@@ -1,0 +1,1 @@
+"""Runs: their updates, their logs and their files."""

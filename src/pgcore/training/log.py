@@ -1,0 +1,124 @@
+"""A run's figures. Updates wait to be entered, so that they are evaluated together in full lanes."""
+
+import struct
+import zlib
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+
+from .._base import checks as check
+from .._base.checks import Array, Indices
+from .._base.errors import DivergenceError
+from ..episodes import Columns
+from ..methods.base import Figures
+from .curve import Curve
+
+Entry: TypeAlias = tuple[int, Array, Figures]  # an update's number, the θ after it, its figures
+
+MOST_WAITING = 192
+COMMON = "episodes", "steps", "seconds", "return"
+SUMMED = "steps", "seconds"
+UNKNOWN = 0  # in a history
+
+
+def digest(before: int, theta: Array, mean_return: float = 0.0) -> int:
+    """A checksum of a run so far, by which it knows its own earlier states."""
+    return zlib.crc32(theta.data, zlib.crc32(struct.pack("<Qd", before, mean_return)))
+
+
+class Log:
+    """Row 0 is the start, and row i is update i. What is missing or diverged is NaN.
+
+    It ignores what lies beyond the `updates` that it is asked for, so Ctrl-C does no harm.
+    """
+
+    def __init__(self, curve: Curve, columns: Columns, history: list[int]) -> None:
+        self.curve, self.history, self._columns = curve, history, columns
+        self.divergence: DivergenceError | None = None
+        """Of the latest evaluation."""
+        self.waiting: list[Entry] = []
+        self.patience = 1 if curve.prompt else MOST_WAITING
+
+    @classmethod
+    def starting(cls, curve: Curve, key: int, theta: Array) -> "Log":
+        columns: Columns = {name: np.zeros(1) for name in COMMON}
+        columns |= {"episodes": np.zeros(1, np.int64), "return": np.full(1, np.nan)}
+        if curve.evaluated:
+            columns["evaluation"] = np.full(1, np.nan)
+        log = cls(curve, columns, [digest(key, theta)])
+        log.waiting.append((0, theta, {}))
+        return log
+
+    def add(self, entry: Entry) -> None:
+        if self.waiting and self.waiting[-1][0] >= entry[0]:
+            self.waiting.pop()  # left by an interrupted update
+        self.waiting.append(entry)
+
+    def measure_again(self, theta: Array, mean_return: float | None = None) -> None:
+        """The last row, which has been entered."""
+        last = len(self.history) - 1
+        self.add((last, theta, {}))
+        if mean_return is not None:
+            self._columns["return"][last] = mean_return
+
+    def catch_up(self, updates: int, workers: int | None, evaluate: bool = True) -> None:
+        """Enter and evaluate all that waits."""
+        entries = [entry for entry in self.waiting if entry[0] <= updates]
+        self._enter([entry for entry in entries if entry[0] >= len(self.history)])
+        try:
+            if entries and evaluate and self.curve.evaluated:
+                values = self._columns["evaluation"][entries[0][0] : updates + 1]
+                values[:], self.divergence = np.nan, None
+                self.divergence = self.curve.fill(
+                    values, np.array([x[1] for x in entries]), workers
+                )
+        except BaseException as error:
+            # After Ctrl-C a quick simulation can be repeated, but the user's must not start again.
+            if self.curve.prompt or isinstance(error, Exception):
+                self.waiting = []
+            raise
+        self.waiting = []
+
+    def rows(self, first: int = 0) -> Columns:
+        """Those that have been entered."""
+        end = len(self.history)
+        return {name: check.read_only(x[first:end]) for name, x in self._columns.items()}
+
+    def points(self) -> tuple[Indices, Array]:
+        """The episodes and the returns of the learning curve."""
+        name, first = ("evaluation", 0) if self.curve.evaluated else ("return", 1)
+        rows = slice(first, len(self.history))
+        return check.read_only(self._columns["episodes"][rows]), check.read_only(
+            self._columns[name][rows]
+        )
+
+    def _enter(self, entries: list[Entry]) -> None:
+        if not entries:
+            return
+        start, figures = len(self.history), [entry[2] for entry in entries]
+        end, room = start + len(entries), len(self._columns["return"])
+        if end > room:
+            room = 2 * end
+            self._columns = {name: _longer(x, room) for name, x in self._columns.items()}
+        for name in dict.fromkeys(chain.from_iterable(figures)):
+            if name not in self._columns:
+                self._columns[name] = np.full(room, np.nan)
+            self._columns[name][start:end] = [x.get(name, np.nan) for x in figures]
+        for name in SUMMED:
+            column, before = self._columns[name][start:end], self._columns[name][start - 1]
+            column[0] += 0 if np.isnan(before) else before
+            column.cumsum(out=column)
+        last = self.history[-1]
+        self.history += [last := digest(last, theta, x["return"]) for _, theta, x in entries]
+
+
+def as_table(rows: Columns) -> Columns:
+    """From row 1 on, with the number of each update."""
+    return {"update": np.arange(1, len(rows["episodes"]) + 1)} | rows
+
+
+def _longer(column: Array, size: int) -> Array:
+    longer = np.full(size, np.nan if column.dtype.kind == "f" else 0)
+    longer[: len(column)] = column
+    return longer
