@@ -11,7 +11,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport dgemm, dgemv, dnrm2
-from scipy.linalg.cython_lapack cimport dgemqrt, dgeqrt, dtrtri
+from scipy.linalg.cython_lapack cimport dgemqrt, dgeqr2, dgeqrt, dtrtri
 
 from lanes cimport dot, take_moments
 
@@ -23,6 +23,7 @@ import numpy as np
 cdef enum:
     QR_ENTRIES = 32_000
     QR_PANEL = 8
+    QR_SMALL = 1000  # entries, for which blocks and giving up the GIL cost more than they save
     TILE = 128
     QR_BAND = 256  # columns of a large QR between two looks for Ctrl-C
 
@@ -111,6 +112,9 @@ cdef int factorise(double* a, int height, int width, int pitch) except -1:
     cdef vector[double] t = vector[double](<Py_ssize_t>widest_panel * min(width, QR_BAND))
     cdef vector[double] work = vector[double](<Py_ssize_t>widest_panel * width)
     cdef int band, panel, reflectors, info
+    if <Py_ssize_t>height * width <= QR_SMALL:
+        dgeqr2(&height, &width, a, &pitch, t.data(), work.data(), &info)
+        return 0
     while height > 0 and width > 0:
         band = min(width, QR_BAND)
         reflectors, width = min(height, band), width - band

@@ -96,6 +96,14 @@ def learned(function):
     return lambda **arguments: function(**arguments).visits
 
 
+def proposing(**arguments):
+    class Proposing(pg.Reinforce):
+        def propose(self, task, theta):
+            return pg.Proposal(**arguments)
+
+    return Proposing().estimate(TASK, THETA, rng=0).gradient
+
+
 def hill(theta):
     return -abs(theta - 1).max()
 
@@ -110,6 +118,7 @@ FROM_SCORES += [pg.NaturalGradient(baseline=pg.ValueBaseline()), pg.GeneralizedA
 LOG = dict(rewards=numbers(5, 4), lengths=np.array([4.0, 1, 4, 2, 3]), discount=0.5)
 LOG |= dict(states=numbers(5, 4, 2), final_states=numbers(5, 2), terminated=np.arange(5.0) % 2)
 EPISODES = pg.Episodes(scores=numbers(5, 4, 3), **LOG)
+BATCH = TASK.rollout(THETA, 3, rng=0).episodes
 PLAY = dict(source=WORLD, policy=UP, episodes=3, discount=0.5, rng=0, workers=1)
 RUN = dict(theta=THETA, rng=0, evaluate=True, episodes=6, progress=False, workers=1, executor=None)
 SPRING = dict(dof=2, basis=3, sigma=np.ones(2), start=numbers(2), goal=numbers(2), dt=0.01)
@@ -189,6 +198,23 @@ CALLS = [
      LOG | dict(noise=numbers(5, 4, 2), features=numbers(4, 3), sigma=np.ones(2))),
     ("from_policy", by_all(pg.Episodes.from_policy),
      LOG | dict(policy=GAUSSIAN, theta=numbers(9), actions=numbers(5, 4, 1))),
+    ("sums_to_go", BATCH.sums_to_go, dict(values=numbers(12), discount=0.5)),
+    ("sum_by_episode", BATCH.sum_by_episode, dict(values=numbers(12))),
+    ("rewards_to_go", BATCH.rewards_to_go, dict(baseline=True)),
+    ("summed_scores", BATCH.summed_scores, dict(weights=numbers(12))),
+    ("slopes", BATCH.slopes, dict(direction=THETA)),
+    ("log_probabilities_at", BATCH.log_probabilities_at, dict(theta=THETA)),
+    ("at", lambda **x: BATCH.at(**x).scores(), dict(theta=THETA)),
+    ("Proposal", proposing,
+     dict(theta=THETA, episodes=3, explore=True, spread=0.5, paired=True, detailed=True)),
+    ("Policy", lambda **x: pg.Policy(**x).initial_theta(),
+     dict(inputs=2, n_weights=3, distribution=pg.Gaussian(1))),
+    ("Gaussian", lambda **x: pg.Gaussian(**x).initial_sigmas,
+     dict(outputs=2, sigma=np.ones(2), learn_sigma=True)),
+    ("Categorical", lambda **x: pg.Categorical(**x).outputs, dict(outputs=2, first_action=1)),
+    ("check", lambda **x: len(pg.check(**x)), dict(part=TASK.policy, task=TASK)),
+    ("Learner.plot", drawn(pg.learn(TASK, *METHOD, episodes=6, rng=0).plot),
+     dict(ax=None, x="steps", y="return")),
     ("GradientAscent", stepping(pg.GradientAscent), dict(rate=0.01)),
     ("UnitStep", stepping(pg.UnitStep), dict(rate=0.1)),
     ("KLStep", stepping(pg.KLStep), dict(rate=0.1)),

@@ -184,7 +184,7 @@ def test_a_large_job_gives_the_bits_of_its_small_pieces(kind, rollouts):
     task, estimator = pg.tasks.swimmer(horizon=9), kind(rollouts)
     count = 1 + 3100 // rollouts * (rollouts < 3000)
     thetas, keys = np.random.default_rng(0).normal(size=(count, 12)), np.arange(count, dtype="u8")
-    together = estimator.estimate_each(task, thetas, keys, Compute(2))
+    together = estimator.estimating(task)(thetas, keys, Compute(2))
     with ThreadPoolExecutor(1) as pool:
         for i in 0, count // 2, count - 1:
             alone = estimator.estimate(task, thetas[i], rng=i, executor=pool)

@@ -261,10 +261,6 @@ def overriding(kind, name):
     [
         ("act", lambda: pg.Task(pg.Pendulum(), overriding(pg.LinearGaussian, "act")(3, 1), 5)),
         ("path", lambda: pg.Task(pg.Swimmer(), overriding(pg.RhythmicDMP, "path")(2), 5)),
-        (
-            "__call__",
-            lambda: pg.LinearGaussian(3, 1, features=overriding(features.Raw, "__call__")()),
-        ),
         ("step", lambda: pg.Task(overriding(pg.Pendulum, "step")(), pg.LinearGaussian(3, 1), 5)),
         (
             "clip",
@@ -273,6 +269,7 @@ def overriding(kind, name):
                 theta=[0] * 3,
             ),
         ),
+        ("summarize", lambda: pg.Learner(pg.tasks.regulator(), overriding(pg.Reinforce, "summarize")(), pg.Adam(1))),
         ("estimate", lambda: pg.Learner(pg.tasks.regulator(), Reversed(), pg.Adam(1)).ask()),
     ],
 )

@@ -77,7 +77,7 @@ def test_an_infinite_step_is_not_taken(task, theta):
         def direction(self, estimate, memory, update):
             return estimate.gradient * np.inf, memory
 
-    with pytest.raises(pg.DivergenceError, match="infinite or NaN") as error:
+    with pytest.raises(pg.DivergenceError, match=r"Broken\.direction .* NaN or infinity") as error:
         pg.learn(task, pg.Reinforce(), Broken(1), episodes=12, theta=theta)
     assert_array_equal(error.value.run.theta, theta)
 

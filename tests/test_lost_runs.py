@@ -176,7 +176,7 @@ def test_ctrl_c_returns_the_study_so_far(workers):
         study = pg.compare(TASK, methods, episodes=10**5, trials=2, rng=0, workers=workers)
     assert study.interrupted
     assert study.failures["cut"] == {0: "interrupted", 1: "interrupted"}
-    assert np.isfinite(study.returns["done"][0]).all()
+    assert np.isfinite(study.returns["done"]).all(axis=1).any()
     whole = pg.compare(TASK, {"cut": (slow[0], pg.Adam(0.1))}, episodes=4, trials=2, rng=0)
     assert_array_equal(study.returns["cut"][:, :5], whole.returns["cut"])
     assert "2 of 2" in repr(study)

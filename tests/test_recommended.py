@@ -41,7 +41,7 @@ def test_a_long_run_keeps_what_it_learned_in_bounded_memory(task, tmp_path):
         pg.learn(run, episodes=episodes, save=tmp_path / "run")
         sizes.append((tmp_path / "run").stat().st_size)
     assert run.returns[25:].min() > TASKS["regulator"][1]
-    assert sizes[1] < 1.02 * sizes[0]
+    assert sizes[1] - sizes[0] < 50 * 100  # the log of 50 updates
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])

@@ -68,7 +68,7 @@ def test_an_edited_array_gives_a_run_or_a_clear_error(saved, data):
     except pg.DivergenceError:
         pass
     except ValueError as error:
-        causes = "edited.npz", "damaged", "actions must", "the episodes' states"
+        causes = "edited.npz", "damaged", "actions must", "the episodes' states", "came without"
         assert any(cause in str(error) for cause in causes), error  # noqa: PT017
     else:
         assert np.isfinite(theta).all()

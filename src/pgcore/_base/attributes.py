@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ SESSION_NAMES = {
     "port",
 }
 PLAIN = (int, float, str, Enum, tuple, list, dict, np.ndarray, np.generic, type(None))
+ABSENT = object()
 
 
 class Attribute(NamedTuple):
@@ -67,10 +68,27 @@ def assigned_by(kind: type) -> frozenset[str]:
 def _members(thing: Any) -> Iterator[tuple[str, Any]]:
     """Its own, and the constants in capitals of its class."""
     capitals = {name: getattr(thing, name) for name in dir(type(thing)) if name.isupper()}
-    for key, value in (capitals | vars(thing)).items():
+    for key, value in (capitals | _own(thing)).items():
         of_session = key in _of_session(thing.__class__) or SESSION_NAMES & set(key.split("_"))
         if not (of_session or callable(value) or inspect.ismodule(value)):
             yield key, value
+
+
+def _own(thing: Any) -> dict[str, Any]:
+    """On Python 3.11 `vars` slows an object for good, so an environment is read name by name."""
+    if not hasattr(thing, "step"):
+        return vars(thing)
+    values = ((name, getattr(thing, name, ABSENT)) for name in _mentioned_by(thing.__class__))
+    return {name: value for name, value in values if value is not ABSENT}
+
+
+@cache
+def _mentioned_by(kind: type) -> list[str]:
+    """The attributes that its methods use, other than properties and methods."""
+    steps = (step for _, steps in _methods(kind) for step in steps)
+    names = {step.argval for step in steps if step.opname.endswith(("_ATTR", "_METHOD"))}
+    members = ((name, inspect.getattr_static(kind, name, None)) for name in sorted(names))
+    return [name for name, x in members if not (hasattr(x, "__get__") or name.startswith("__"))]
 
 
 def _is_generator(value: Any) -> bool:
@@ -91,5 +109,13 @@ def _of_session(kind: type) -> frozenset[str]:
 
 def _methods(kind: type) -> Iterator[tuple[str, Iterator[dis.Instruction]]]:
     for name, member in (item for base in kind.__mro__ for item in vars(base).items()):
-        if inspect.isfunction(member):
-            yield name, dis.get_instructions(inspect.unwrap(member))
+        function = member.fget if isinstance(member, property) else member
+        if inspect.isfunction(function):
+            yield name, _instructions(inspect.unwrap(function).__code__)
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """With those of its comprehensions and inner functions."""
+    yield from dis.get_instructions(code)
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _instructions(inner)

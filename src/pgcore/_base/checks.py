@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, ValuesView
+from abc import ABC
+from collections.abc import Collection, Iterator, Mapping, ValuesView
 from contextlib import contextmanager
 from functools import lru_cache
 from numbers import Number, Real
@@ -21,7 +22,6 @@ Indices: TypeAlias = NDArray[np.int64]
 Shape: TypeAlias = tuple[int | str, ...]  # a name stands for any size, the same wherever it appears
 
 _FLOAT = np.dtype(np.float64)
-LIBRARIES = "pgcore", "abc", "builtins"
 
 MAX_ROLLOUTS = 10**9
 MAX_HORIZON = 10**6
@@ -103,13 +103,12 @@ def named(name: str, value: Any, what: str) -> None:
         instance(f"a name in {name}", key, str, "a string")
 
 
-def overridden(part: Any, names: tuple[str, ...]) -> str | None:
-    """The first of these methods that a user's subclass or object has replaced."""
-    own, inherited = vars(part), _users_names(part.__class__)
-    for name in names:
-        if name in inherited or (name in own and callable(own[name])):
-            return name
-    return None
+def overridden(part: Any, names: Collection[str]) -> str | None:
+    """One of these methods that a user's subclass or object has replaced."""
+    own, inherited = part.__dict__, _users_names(part.__class__)
+    if inherited.isdisjoint(names) and own.keys().isdisjoint(names):
+        return None
+    return min((x for x in names if x in inherited or callable(own.get(x))), default=None)
 
 
 def is_users(part: Any) -> bool:
@@ -120,8 +119,8 @@ def is_users(part: Any) -> bool:
 @lru_cache(maxsize=256)
 def _users_names(kind: type) -> frozenset[str]:
     """What the user's classes among its bases define."""
-    users = (base for base in kind.__mro__ if base.__module__.split(".")[0] not in LIBRARIES)
-    return frozenset(name for base in users for name in vars(base))
+    users = (base for base in kind.__mro__ if not base.__module__.startswith("pgcore."))
+    return frozenset(name for base in users if base not in (ABC, object) for name in vars(base))
 
 
 def not_overridden(part: object, names: tuple[str, ...], reason: str) -> None:

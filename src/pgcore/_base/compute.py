@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .threads import count_workers
+from .threads import Threads, count_workers
 
 T = TypeVar("T")
 
@@ -12,14 +12,14 @@ MAX_PIECES = 64
 
 
 class Compute(NamedTuple):
-    threads: int
+    threads: Threads
     executor: Executor | None = None
 
     @classmethod
-    def of(cls, workers: int | None, executor: Executor | None = None) -> Self:
+    def of(cls, workers: int | None, executor: Executor | None = None) -> "Compute":
         """An executor's processes are taken to fill their machines, unless `workers` is given."""
         if executor is None:
-            return cls(count_workers(workers))
+            return ALL_CORES if workers is None else cls(count_workers(workers))
         if not hasattr(executor, "submit"):
             raise TypeError(f"executor must be a concurrent.futures.Executor, got {executor!r}.")
         return cls(1 if workers is None else count_workers(workers), executor)
@@ -42,6 +42,9 @@ class Compute(NamedTuple):
             for future in futures:
                 future.cancel()
             raise
+
+
+ALL_CORES = Compute(None)
 
 
 def cut(rollouts: range, size: int) -> list[range]:

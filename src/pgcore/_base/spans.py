@@ -1,12 +1,14 @@
 """Episodes whose steps lie one after another, as the rows of flat arrays."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .checks import Indices
+
+MOST_CACHED = 2**17  # rows
 
 
 class Spans:
@@ -19,6 +21,8 @@ class Spans:
         unsorted = np.count_nonzero(lengths[1:] > lengths[:-1])
         self.order = np.argsort(-lengths, kind="stable") if unsorted else None
         """The longest first, so that those still on at any step come first. None if they are."""
+        self.longest_first = self.sort(self.starts), self.sort(lengths)
+        """The starts and the lengths in that order."""
 
     @cached_property
     def times(self) -> Indices:
@@ -38,6 +42,16 @@ class Spans:
         if self.order is None:
             return longest_first
         return longest_first.take(self.order.argsort(), axis=-1)
+
+
+def even_spans(n: int, steps: int) -> Spans:
+    """Of equal episodes. Small calls come again and again with the same."""
+    return (_even_spans if n * steps <= MOST_CACHED else _even_spans.__wrapped__)(n, steps)
+
+
+@lru_cache(maxsize=8)
+def _even_spans(n: int, steps: int) -> Spans:
+    return Spans(np.full(n, steps))
 
 
 def ranges(starts: Indices | int, lengths: Indices) -> Indices:

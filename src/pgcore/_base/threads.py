@@ -6,12 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from . import checks as check
 
 Job = TypeVar("Job")
 T = TypeVar("T")
+Threads: TypeAlias = int | None  # None is all the cores, which only a large job needs to count
 
 # Below this product of steps and numbers per step, waking a thread costs more than it saves.
 MIN_THREADED_WORK = 200_000
@@ -57,15 +58,20 @@ def cpu_quota(root: Path = Path("/")) -> int:
     return min(quotas)
 
 
-def count_workers(workers: int | None) -> int:
-    """None is every core, and negative numbers count back from that, as in `scipy.fft`."""
+def count_workers(workers: int | None) -> Threads:
+    """Negative numbers count back from all the cores, as in `scipy.fft`."""
     if workers is None:
-        return available_cores()
+        return None
     cores = available_cores()
     workers = check.integer("workers", workers, -cores, check.MAX_WORKERS)
     if workers == 0:
         raise ValueError("workers must not be zero.")
     return workers if workers > 0 else cores + 1 + workers
+
+
+def at_most(jobs: int, threads: Threads) -> int:
+    """The threads to use for so many jobs."""
+    return 1 if jobs <= 1 else min(jobs, threads or available_cores())
 
 
 def share(work: Callable[[], T], cancel: Callable[[], None], threads: int) -> list[T]:
@@ -87,11 +93,12 @@ def share(work: Callable[[], T], cancel: Callable[[], None], threads: int) -> li
 def in_threads(
     function: Callable[[Job], T],
     jobs: Sequence[Job],
-    threads: int,
+    threads: Threads,
     stop: Callable[[], None] = lambda: None,
 ) -> list[T]:
     """`function` of each job. After a failure no other starts, and `stop` tells those under way."""
-    if threads == 1 or len(jobs) <= 1:
+    threads = at_most(len(jobs), threads)
+    if threads == 1:
         return [function(job) for job in jobs]
     waiting, results = list(enumerate(jobs)), {}
     queue = iter(waiting)
@@ -108,5 +115,5 @@ def in_threads(
             cancel()
             raise
 
-    share(work, cancel, min(threads, len(jobs)))
+    share(work, cancel, threads)
     return [results[i] for i in range(len(jobs))]

@@ -218,7 +218,9 @@ class _RandomStates(InPython):
 
     def __init__(self, policy: Policy) -> None:
         actions, choices = (None, policy.outputs) if policy.discrete else (policy.outputs, None)
-        self._declare(policy.inputs or 1, None, actions, choices, getattr(policy, "dt", None) or 0.01)
+        self._declare(
+            policy.inputs or 1, None, actions, choices, getattr(policy, "dt", None) or 0.01
+        )
         vars(self)["stochastic"], self._space = True, policy.distribution.space
         self._open(1, Turn())
 

@@ -17,7 +17,7 @@ from .._base.compute import Compute
 from .._base.errors import DivergenceError
 from .._base.progress import progress_bar
 from .._base.seeds import Seed, draw_keys
-from .._base.threads import in_threads
+from .._base.threads import available_cores, in_threads
 from ..estimators import Estimator
 from ..methods import Method, Step
 from ..methods.default import choose_method
@@ -74,9 +74,9 @@ def compare(
 
     with suppress(KeyboardInterrupt):
         if executor is None:
-            _on_threads(task, jobs, compute.threads, progress)
+            _on_threads(task, jobs, compute.threads or available_cores(), progress)
         else:
-            _on_executor(task, jobs, executor, compute.threads)
+            _on_executor(task, jobs, executor, compute.threads or 1)
     task.environment.restore(start.carried, only_wrappers=True)
     study = _study(task, jobs, curve)
     _report_failures(study, jobs)

@@ -179,7 +179,7 @@ def resized(estimator: Estimator, rollouts: int) -> Estimator:
 def repeat(estimator: Estimator, task: Task, theta: Array, keys: Keys, compute: Compute) -> Array:
     size, gradients = max(1, estimator.together(task)), []
     for part in np.split(keys, range(size, len(keys), size)):
-        estimates = estimator.estimate_each(task, np.tile(theta, (len(part), 1)), part, compute)
+        estimates = estimator.estimating(task)(np.tile(theta, (len(part), 1)), part, compute)
         gradients += [estimate.gradient for estimate in estimates]
     return np.array(gradients)
 

@@ -113,7 +113,7 @@ class Job:
         self._advance(trials[: len(trials) // 2], compute)
         self._advance(trials[len(trials) // 2 :], compute)
 
-    def _each(self, act: Callable[[Run, int], None], compute: Compute) -> None:
+    def _each(self, act: Callable[[Run, int | None], None], compute: Compute) -> None:
         for i in self._live():
             try:
                 act(self._runs[i], compute.threads)
@@ -123,12 +123,13 @@ class Job:
     def _trials(self, otherwise: str | None) -> list[Trial]:
         trials = []
         for i, run in enumerate(self._runs):
-            with suppress(Exception, *[KeyboardInterrupt] * bool(otherwise)):
-                # After Ctrl-C, no episode of the user's may start.
-                run.log.catch_up(run.now.updates, 1, evaluate=not run.log.curve.prompt)
             failure = text_of(self.errors[i]) if i in self.errors else otherwise
-            theta, log = run.now.state["theta"], as_table(run.log.rows(1))
-            trials.append(Trial(*run.log.points(), theta, log, run.now.carried, failure))
+            with run.lock:  # after Ctrl-C, its thread may still be at work
+                with suppress(Exception, *[KeyboardInterrupt] * bool(otherwise)):
+                    # By then, no episode of the user's may start.
+                    run.log.catch_up(run.now.updates, 1, evaluate=not run.log.curve.prompt)
+                theta, log = run.now.state["theta"], as_table(run.log.rows(1))
+                trials.append(Trial(*run.log.points(), theta, log, run.now.carried, failure))
         return trials
 
 

@@ -231,7 +231,8 @@ class Gymnasium(InPython):
                 action: Any = int(self._one_choice[0])
             else:
                 action = self._one_action.astype(self._dtype)
-            self._seen[0], self._rewards[:], terminated, truncated, _ = self.env.step(action)
+            self._seen[0], reward, terminated, truncated, _ = self.env.step(action)
+            self._rewards[0 if isinstance(reward, float) else ...] = reward
             if terminated or truncated:
                 self._ended[0] = 1 if terminated else 2
 

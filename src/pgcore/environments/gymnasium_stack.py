@@ -81,7 +81,7 @@ class Stack:
     @property
     def time_limit(self) -> int | None:
         names = "_max_episode_steps", "max_episode_steps"
-        limits = (vars(layer).get(name) for layer in self.layers for name in names)
+        limits = (getattr(layer, name, None) for layer in self.layers for name in names)
         return min((x for x in limits if isinstance(x, int | np.integer) and x > 0), default=None)  # type: ignore[return-value]
 
     @property
@@ -150,10 +150,10 @@ def _constants(layers: list[Any]) -> dict[str, Any]:
     if getattr(core, "spec", None) is not None:
         found |= {"id": core.spec.id} | _arguments(core, core.spec.kwargs)
     for name, layer in reversed(named):
-        recorded = vars(layer).get("_saved_kwargs", {})
+        recorded = getattr(layer, "_saved_kwargs", {})
         found |= {name + key: x for key, x in recorded.items() if _matters(layer, key)}
         found |= {x.name: x.value for x in _attributes(name, layer, layers) if not x.variable}
-    if type(vars(core).get("model")).__name__ == "MjModel":
+    if type(getattr(core, "model", None)).__name__ == "MjModel":
         found |= _mujoco_constants(core.model)
     return found
 

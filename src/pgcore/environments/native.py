@@ -42,8 +42,7 @@ def _raising(work: Callable[[], T], cancel: Callable[[], None]) -> T:
         errors[1:] = [error]  # the first stays
         cancel()
 
-    with catching(report):
-        result = work()
+    result = catching(report, work)
     if errors:
         errors[0].add_note("The environment's compiled step or reset raised this.")
         raise errors[0]

@@ -3,13 +3,14 @@
 import ctypes
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._base.checks import Array
+
+T = TypeVar("T")
 
 MARGIN = 64  # numbers after each buffer
 STRIDE = 16
@@ -41,9 +42,8 @@ def _hook(unraisable: Any) -> None:
         _catcher.report(unraisable.exc_value)
 
 
-@contextmanager
-def catching(report: Callable[[BaseException], None]) -> Iterator[None]:
-    """Report what this thread's Numba, ctypes or Cython callbacks raise.
+def catching(report: Callable[[BaseException], None], work: Callable[[], T]) -> T:
+    """Call `work`, and report what this thread's Numba, ctypes or Cython callbacks raise.
 
     They cannot pass it to their caller, so they hand it to `sys.unraisablehook` and return 0.
     """
@@ -54,7 +54,7 @@ def catching(report: Callable[[BaseException], None]) -> Iterator[None]:
         _catching += 1
     outer, _catcher.report = _catcher.report, report
     try:
-        yield
+        return work()
     finally:
         _catcher.report = outer
         with _lock:
@@ -77,12 +77,14 @@ class Trial(NamedTuple):
 
     def check(self) -> None:
         """Raise ValueError if the episode depends on what lies past the end of a buffer."""
-        with catching(lambda _: None):  # the simulation that follows will report it
-            plain, again = (self._run(dict.fromkeys(ADVICE, fill)) for fill in FILLS[:2])
-            for name, advice in ADVICE.items() if plain == again else ():
-                fills = (dict.fromkeys(ADVICE, FILLS[0]) | {name: fill} for fill in FILLS[2:])
-                if any(self._run(fill) != plain for fill in fills):
-                    raise ValueError(f"step or reset reads past the end of {name}; {advice}.")
+        catching(lambda _: None, self._compare)  # the simulation that follows will report it
+
+    def _compare(self) -> None:
+        plain, again = (self._run(dict.fromkeys(ADVICE, fill)) for fill in FILLS[:2])
+        for name, advice in ADVICE.items() if plain == again else ():
+            fills = (dict.fromkeys(ADVICE, FILLS[0]) | {name: fill} for fill in FILLS[2:])
+            if any(self._run(fill) != plain for fill in fills):
+                raise ValueError(f"step or reset reads past the end of {name}; {advice}.")
 
     def _run(self, fills: dict[str, float]) -> bytes:
         pitch = STRIDE if self.block else 1

@@ -87,7 +87,10 @@ class Function(InPython):
         self._states[0] = 1
 
     def take_step(self, count: int) -> None:
-        value = check.real_array("the function's result", self.function(self._actions[0].copy()))
-        if value.size != 1:
-            raise ValueError(f"the function must return one number, got shape {value.shape}.")
-        self._rewards[0], self._ended[0] = value.item(), 1
+        value = self.function(self._actions[0].copy())
+        if not isinstance(value, float):
+            array = check.real_array("the function's result", value)
+            if array.size != 1:
+                raise ValueError(f"the function must return one number, got shape {array.shape}.")
+            value = array.item()
+        self._rewards[0], self._ended[0] = value, 1

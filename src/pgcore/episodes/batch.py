@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base import checks as check
 from .._base.checks import Array, Indices
+from .._base.errors import DivergenceError
+from .._base.lazy import cached_property
 from .._base.spans import Spans, ranges
-from .._base.threads import available_cores
 from .._kernels import logs
 from ..policies import Gaussian, Policy
 from ..policies.base import Steps
@@ -245,11 +246,13 @@ class Episodes:
         """Σ_{k≥t} discount^(k−t) values_k within each episode, for `values` (steps,)."""
         sums = self._for_each_step("values", values).copy()
         logs.sum_to_go_in_place(sums, self.spans.lengths, check.fraction("discount", discount))
-        return sums
+        return self._finite(sums)
 
     def sum_by_episode(self, values: ArrayLike) -> Array:
         """(n,), from `values` (steps,). The other way is `numpy.repeat(x, episodes.lengths)`."""
-        return np.add.reduceat(self._for_each_step("values", values), self.spans.starts)
+        values = self._for_each_step("values", values)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._finite(np.add.reduceat(values, self.spans.starts))
 
     def log_probabilities_at(self, theta: ArrayLike) -> Array:
         """log π of each action under other parameters, (steps,)."""
@@ -263,10 +266,7 @@ class Episodes:
     def summed_scores(self, weights: ArrayLike | None = None) -> Array:
         """Each episode's Σ_t w_t ψ_t, (n, d), for `weights` (steps,) that are by default 1."""
         own = Credit.UNIT if weights is None else self._for_each_step("weights", weights)
-        terms = self.spans.unsort(self.terms(own)[:-1]).T
-        if not check.all_finite(terms.T):
-            self.explain_failure()
-        return terms
+        return self._finite(self.spans.unsort(self.terms(own)[:-1])).T
 
     def scores(self) -> Array:
         """ψ_t = ∇log π at `theta` for each step, (steps, d). It takes far more memory than sums."""
@@ -277,11 +277,12 @@ class Episodes:
                 np.diff(rows, axis=0, prepend=rows[:1] - 1) > 0
             )  # an ended episode's row repeats
             out[rows[taken]] = scores[:, taken].T
-        return out
+        return self._finite(out)
 
     def slopes(self, direction: ArrayLike) -> Array:
         """ψ_t · direction for each step, (steps,). Then `summed_scores` gives a Fisher product."""
-        return self.score_sums.slopes(check.shaped("direction", direction, self.theta.shape))
+        direction = check.shaped("direction", direction, self.theta.shape)
+        return self._finite(self.score_sums.slopes(direction))
 
     def at(self, theta: ArrayLike) -> Self:
         """The same episodes, with their scores and noise taken at other parameters."""
@@ -406,7 +407,7 @@ class Episodes:
     @property
     def score_sums(self) -> Scores:
         scores = self._given_scores or self._policy_scores
-        scores.workers = self.workers or available_cores()
+        scores.workers = self.workers
         return scores
 
     def require(self, name: str, user: str) -> NDArray[Any]:
@@ -426,6 +427,7 @@ class Episodes:
     def _from_logs(self, layout: Layout, columns: Columns, discount: float) -> None:
         self.spans: Spans = layout.spans
         self._columns, self.discount = columns, check.fraction("discount", discount)
+        vars(self)["_log"] = self._new_log()
         if not self._log.finite:
             require_finite("rewards", columns["rewards"], self.spans)
 
@@ -461,10 +463,11 @@ class Episodes:
 
     @cached_property
     def _log(self) -> logs.Log:
-        spans = self.spans
-        return logs.Log(
-            self.rewards, spans.sort(spans.starts), spans.sort(spans.lengths), self.discount
-        )
+        return self._new_log()
+
+    def _new_log(self) -> logs.Log:
+        spans, rewards = self.spans, self._columns["rewards"]
+        return logs.Log(rewards, *spans.longest_first, self.discount)
 
     @cached_property
     def _policy_scores(self) -> Scores:
@@ -485,6 +488,12 @@ class Episodes:
         if not self.explore:
             raise ValueError("episodes must come from explore=True, or they have no scores.")
         self._policy("log-probabilities").distribution.require_score()
+
+    def _finite(self, result: Array) -> Array:
+        if not check.all_finite(result):
+            self.explain_failure()
+            raise DivergenceError("the values or scores are not finite, or too large to sum.")
+        return result
 
     def _for_each_step(self, name: str, values: ArrayLike) -> Array:
         array = check.real_array(name, values)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base import checks as check
 from .._base.checks import Array, Indices
-from .._base.spans import Spans, ranges
+from .._base.spans import Spans, even_spans, ranges
 
 
 class Layout:
@@ -22,9 +22,12 @@ class Layout:
                 "rewards must have shape (episodes, steps), or be a list with one vector for each "
                 f"episode; an episode's shape is {(int(self._room[0]), *rows.shape[1:])}."
             )
-        if lengths is None and _is_masked(rewards):
+        if lengths is None and type(rewards) is not np.ndarray and _is_masked(rewards):
             lengths = [np.ma.count(episode) for episode in rewards]
-        self.spans = Spans(self._room if lengths is None else self._checked(lengths))
+        if lengths is None and not isinstance(rewards, list):
+            self.spans = even_spans(*rewards.shape[:2])
+        else:
+            self.spans = Spans(self._room if lengths is None else self._checked(lengths))
         self._taken = None
         if self.spans.rows < len(rows):
             self._taken = ranges(self._room.cumsum() - self._room, self.spans.lengths)
@@ -33,7 +36,7 @@ class Layout:
     def flatten(self, name: str, value: Any) -> Array:
         """(steps, width), where a value without a last axis has width 1."""
         rows, room = _rows(name, _episodes_in(value))
-        if rows.ndim > 2 or room.tobytes() != self._room.tobytes():
+        if rows.ndim > 2 or (room is not self._room and room.tobytes() != self._room.tobytes()):
             raise ValueError(
                 f"{name} must have {_describe(self._room)} to match rewards, and then at most one "
                 f"more axis; got {_describe(room, rows.shape[1:])}."
@@ -102,7 +105,9 @@ def require_finite(name: str, rows: Array, spans: Spans) -> None:
 
 def _episodes_in(value: Any) -> list[Any] | NDArray[Any]:
     """A list with an entry for each episode, or a padded array. Either can be read many times."""
-    if type(value) is not np.ndarray and isinstance(value, Sequence | Iterator | ValuesView):
+    if type(value) is np.ndarray and value.ndim > 1:
+        return value
+    if isinstance(value, Sequence | Iterator | ValuesView):
         return list(value)
     array = np.asanyarray(value)
     return list(array) if array.ndim == 1 and array.dtype == object else array
@@ -116,7 +121,7 @@ def _is_masked(value: Any) -> bool:
 
 def _unmasked(name: str, value: Any) -> Array:
     """Masked entries become NaN, which is refused in a step and dropped with the padding."""
-    if hasattr(value, "mask") and isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and hasattr(value, "mask"):
         return np.where(np.ma.getmask(value), np.nan, check.real_array(name, np.asarray(value)))
     return check.real_array(name, value)
 
@@ -133,7 +138,7 @@ def _rows(name: str, value: list[Any] | NDArray[Any]) -> tuple[Array, Indices]:
         array = _unmasked(name, value)
         if array.ndim >= 2 and array.shape[0] and array.shape[1]:
             n, steps = array.shape[:2]
-            return array.reshape(n * steps, *array.shape[2:]), np.array([steps]).repeat(n)
+            return array.reshape(n * steps, *array.shape[2:]), even_spans(n, steps).lengths
     raise ValueError(
         f"{name} must hold one or more episodes of one or more steps; "
         f"for one episode, use [{name}]."

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
-from functools import wraps
-from typing import Any, ClassVar, TypeVar
+from functools import partial, wraps
+from typing import Any, ClassVar, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -23,7 +23,10 @@ from . import fused
 from .estimate import Estimate
 from .summaries import Regression, Summary, Sums
 
-T = TypeVar("T")
+Estimating: TypeAlias = Callable[[Array, Keys, Compute], list[Estimate]]
+
+NEVER_CALLED = "summarize", "from_perturbations"  # on a task
+UNFUSED = frozenset({"from_episodes", "propose", "remembers"})  # a user's rule out the fast path
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Estimator(ABC):
         check.instance("task", task, Task, "a Task")
         theta = check.parameters(theta, task.n_parameters)
         self.require_fit(task, theta)
-        return self._simulate(task, theta[None], one_key(rng), task.compute(workers, executor))[0]
+        return self._way(task)(theta[None], one_key(rng), task.compute(workers, executor))[0]
 
     # For the rest of pgcore.
 
@@ -85,12 +88,13 @@ class Estimator(ABC):
 
         :meta private:
         """
-        check.not_overridden(self, ("summarize",), "on a task, override from_episodes")
+        if check.is_users(self):
+            check.not_overridden(self, NEVER_CALLED, "on a task, override from_episodes")
         if theta is not None and task.environment.opaque:
             task.loop.require_within_bounds(theta)
 
     def together(self, task: Task) -> int:
-        """How many estimates `estimate_each` makes at once, or 0 if it just collects episodes.
+        """How many estimates `estimating` makes at once, or 0 if it just collects episodes.
 
         :meta private:
         """
@@ -98,21 +102,12 @@ class Estimator(ABC):
             return 1
         return fused.most_together(task.loop, self.rollouts) if self._fused(task) else 0
 
-    def estimate_each(
-        self, task: Task, thetas: Array, keys: Keys, compute: Compute
-    ) -> list[Estimate]:
-        """What `estimate` gives for each of `thetas` (m, d), even if a subclass overrides it.
+    def estimating(self, task: Task) -> Estimating:
+        """From many θ (m, d) and keys to what `estimate` gives for each, even if overridden.
 
         :meta private:
         """
-        if not self._simulates_by_itself:
-            return self._simulate(task, thetas, keys, compute)
-        options: dict[str, Any] = {"workers": compute.threads, "executor": compute.executor}
-        results = (
-            self.estimate(task, theta.copy(), rng=key, **options)
-            for theta, key in zip(thetas, keys.tolist(), strict=True)
-        )
-        return [_completed(self, "estimate", x, thetas.shape[1], self.rollouts) for x in results]
+        return partial(self._each_by_itself, task) if self._simulates_by_itself else self._way(task)
 
     def require_enough(self, episodes: int) -> None:
         """:meta private:"""
@@ -124,10 +119,26 @@ class Estimator(ABC):
     def _simulates_by_itself(self) -> bool:
         return getattr(self.estimate, "__func__", None) is not Estimator.estimate
 
-    def _simulate(self, task: Task, thetas: Array, keys: Keys, compute: Compute) -> list[Estimate]:
+    def _each_by_itself(
+        self, task: Task, thetas: Array, keys: Keys, compute: Compute
+    ) -> list[Estimate]:
+        options: dict[str, Any] = {"workers": compute.threads, "executor": compute.executor}
+        results = (
+            self.estimate(task, theta.copy(), rng=key, **options)
+            for theta, key in zip(thetas, keys.tolist(), strict=True)
+        )
+        return [_complete(self, "estimate", x, thetas.shape[1], self.rollouts) for x in results]
+
+    def _way(self, task: Task) -> Estimating:
         if sampling := self._fused(task):
-            arguments = task.loop, sampling, thetas, keys, self.rollouts, compute
-            return fused.estimates(*arguments, self._sums_of_columns)
+            return partial(
+                fused.estimates, task.loop, sampling, self.rollouts, self._sums_of_columns
+            )
+        return partial(self._each_from_episodes, task)
+
+    def _each_from_episodes(
+        self, task: Task, thetas: Array, keys: Keys, compute: Compute
+    ) -> list[Estimate]:
         estimates = []
         for theta, key in zip(thetas.copy(), keys.tolist(), strict=True):
             proposal = self.propose(task, theta)
@@ -138,7 +149,7 @@ class Estimator(ABC):
         return estimates
 
     def _fused(self, task: Task) -> Sampling | None:
-        own = check.overridden(self, ("from_episodes", "propose", "remembers"))
+        own = check.overridden(self, UNFUSED)
         return None if own else self._sampling(task)
 
     def _sampling(self, task: Task) -> Sampling | None:
@@ -163,12 +174,19 @@ def checked_proposal(part: object, proposal: Proposal, task: Task) -> Proposal:
 
 
 def _checked(from_episodes: Callable[..., Estimate]) -> Callable[..., Estimate]:
+    users = not from_episodes.__module__.startswith("pgcore.")
+
     @wraps(from_episodes)
     def checked(self: Estimator, episodes: Any, workers: int | None = None, **options: Any) -> Any:
         batch = _batch(episodes, workers)
-        self.require_enough(len(batch))
-        result = _explained(batch, lambda: from_episodes(self, batch, **options))
-        estimate = _completed(self, "from_episodes", result, len(batch.theta), len(batch))
+        self.require_enough(batch.spans.n)
+        try:
+            estimate = from_episodes(self, batch, **options)
+        except DivergenceError:
+            batch.explain_failure()
+            raise
+        if users:
+            _complete(self, "from_episodes", estimate, len(batch.theta), batch.spans.n)
         estimate.steps = batch.spans.rows
         if estimate.mean_return != estimate.mean_return:
             estimate.mean_return = float(batch.returns.mean())
@@ -185,15 +203,7 @@ def _batch(episodes: Episodes | Rollouts, workers: int | None) -> Episodes:
     return batch
 
 
-def _explained(episodes: Episodes, work: Callable[[], T]) -> T:
-    try:
-        return work()
-    except DivergenceError:
-        episodes.explain_failure()
-        raise
-
-
-def _completed(estimator: Estimator, method: str, estimate: Estimate, d: int, n: int) -> Estimate:
+def _complete(estimator: Estimator, method: str, estimate: Estimate, d: int, n: int) -> Estimate:
     if not isinstance(estimate, Estimate):
         name = type(estimator).__name__
         raise TypeError(f"{name}.{method} must return an Estimate, got {estimate!r}.")
@@ -215,8 +225,11 @@ class ScoreEstimator(Estimator):
         Each batch has a baseline of its own.
         """
         batch = _batch(episodes, workers)
-        sums = _explained(batch, lambda: self._sums(batch))
-        return self._summary(sums, len(batch.theta), len(batch))
+        try:
+            return self._summary(self._sums(batch), len(batch.theta), len(batch))
+        except DivergenceError:
+            batch.explain_failure()
+            raise
 
     def propose(self, task: Task, theta: Array) -> Proposal:
         detailed = bool(self.remembers) or (self._reads_states and not task.policy.inputs)

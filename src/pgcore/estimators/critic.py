@@ -72,7 +72,15 @@ class Critic:
 
 def of_others(by_fold: ArrayLike) -> Array:
     """For each fold, the sum over the others. Subtracting from a total would lose precision."""
-    return np.asarray(np.einsum("fg,g...->f...", 1 - np.eye(FOLDS), np.asarray(by_fold)))
+    parts = np.asarray(by_fold)
+    sums = np.zeros(parts.shape)
+    for fold in range(1, FOLDS):
+        np.add(sums[fold - 1], parts[fold - 1], out=sums[fold])
+    later = np.zeros(parts.shape[1:])
+    for fold in reversed(range(FOLDS - 1)):
+        later += parts[fold + 1]
+        sums[fold] += later
+    return sums
 
 
 @lru_cache(maxsize=16)

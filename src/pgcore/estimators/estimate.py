@@ -63,6 +63,10 @@ class Estimate:
             self._fisher_norm = self._fisher_norm()
         return self._fisher_norm
 
+    @fisher_norm.setter
+    def fisher_norm(self, value: float | None) -> None:
+        self._fisher_norm = value
+
     def __reduce__(self) -> tuple[Any, ...]:
         numbers = self.episodes, self.mean_return, self.rank, self.fisher_norm, self.steps
         return Estimate, (self.gradient, self.standard_error, *numbers)
@@ -71,3 +75,14 @@ class Estimate:
         rank = "" if self.rank is None else f", rank={self.rank}"
         numbers = f"episodes={self.episodes}, mean_return={self.mean_return:.4g}{rank}"
         return f"Estimate(gradient={self.gradient!r}, {numbers})"
+
+
+def padded(fit: Estimate, d: int) -> Estimate:
+    """One from perturbations: with zeros for a learned σ, and no Fisher norm, since Δθ is no score."""
+    fit.fisher_norm, rest = None, d - len(fit.gradient)
+    if not rest:
+        return fit
+    numbers = fit.episodes, fit.mean_return, fit.rank, None, fit.steps
+    return Estimate(
+        np.pad(fit.gradient, (0, rest)), lambda: np.pad(fit.standard_error, (0, rest)), *numbers
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._kernels.summaries import moments
 from ..simulation.blocks import GROUP, WIDEST_GROUP
 from ..simulation.collecting import Proposal, collect
 from ..simulation.loop import Loop, Sampling
-from .estimate import Estimate
+from .estimate import Estimate, padded
 from .summaries import Average, Sums
 
 SLAB = 50 * WIDEST_GROUP  # rollouts that are summarised at once, to bound the memory
@@ -30,10 +30,8 @@ class Around(NamedTuple):
     paired: bool = False
 
 
-class Results(NamedTuple):
-    numbers: Array  # as `Simulation` describes them
-    group: int
-    steps: list[int]  # for each θ
+# The numbers that `Simulation` describes, the size of their groups, and the steps for each θ.
+Results: TypeAlias = tuple[Array, int, list[int]]
 
 
 def most_together(loop: Loop, rollouts: int) -> int:
@@ -46,30 +44,30 @@ def most_together(loop: Loop, rollouts: int) -> int:
 def estimates(
     loop: Loop,
     sampling: Sampling,
+    rollouts: int,
+    sums_of_columns: Callable[[Array, Around], Sums],
     thetas: Array,
     keys: Keys,
-    rollouts: int,
     compute: Compute,
-    sums_of_columns: Callable[[Array, Around], Sums],
 ) -> list[Estimate]:
     """One for each of `thetas` (m, d), simulated together so that the lanes are full."""
     totals: list[Sums] = []
-    steps: list[int] = []
+    steps, bounds = [0] * len(keys), (loop.low, loop.high)
     for slab in _slabs(rollouts, thetas.shape[1], sampling.pooled):
         results, group, taken = _run(loop, sampling, thetas, keys, slab, compute)
-        parts: list[Sums]
-        if sampling.pooled:
-            parts = [Average.of_groups(result, len(slab), group) for result in results]
-        else:
-            places = (Around(theta, (loop.low, loop.high), sampling.paired) for theta in thetas)
-            parts = list(map(sums_of_columns, results, places))
-        if totals:
-            parts = [total.merge(part) for total, part in zip(totals, parts, strict=True)]
-            taken = np.add(steps, taken).tolist()
-        totals, steps = parts, taken
-    found = [total.estimate() for total in totals]
-    for estimate, count in zip(found, steps, strict=True):
-        estimate.steps = count
+        for i, count in enumerate(taken):
+            part: Sums
+            if sampling.pooled:
+                part = Average.of_groups(results[i], len(slab), group)
+            else:
+                part = sums_of_columns(results[i], Around(thetas[i], bounds, sampling.paired))
+            totals[i : i + 1] = [totals[i].merge(part) if slab.start else part]
+            steps[i] += count
+    found = []
+    for i, total in enumerate(totals):
+        estimate = total.estimate()
+        estimate.steps = steps[i]
+        found.append(padded(estimate, thetas.shape[1]) if sampling.perturbed else estimate)
     return found
 
 
@@ -99,7 +97,7 @@ def _run(
         groups = cut(rollouts, GROUP)
         return _joined([_stored(loop, sampling, theta, key, x, compute) for x in groups], sampling)
     simulation, plan = loop.run(sampling, thetas, keys, rollouts, compute.threads)
-    return Results(simulation.results, plan.group, simulation.steps)
+    return (simulation.results, plan.group, simulation.steps)
 
 
 def _stored(
@@ -108,9 +106,7 @@ def _stored(
     """Python code runs no whole group at once, so that is stored and then scored."""
     episodes = collect(loop, Proposal(theta, len(group)), theta, key, compute, group.start)
     columns = episodes.terms(sampling.credit, sampling.baseline)
-    return Results(
-        (moments(columns) if sampling.pooled else columns)[None], GROUP, [episodes.spans.rows]
-    )
+    return ((moments(columns) if sampling.pooled else columns)[None], GROUP, [episodes.spans.rows])
 
 
 def _joined(parts: list[Results], sampling: Sampling) -> Results:
@@ -118,4 +114,4 @@ def _joined(parts: list[Results], sampling: Sampling) -> Results:
         return parts[0]
     numbers, groups, steps = zip(*parts, strict=True)
     axis = 1 if sampling.pooled else 2
-    return Results(np.concatenate(numbers, axis), groups[0], np.sum(steps, axis=0).tolist())
+    return (np.concatenate(numbers, axis), groups[0], np.sum(steps, axis=0).tolist())

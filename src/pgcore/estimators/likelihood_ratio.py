@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .._base.checks import Array
 from ..episodes import Credit, Episodes
 from ..simulation import Task
 from ..simulation.loop import Sampling
@@ -9,6 +8,12 @@ from .base import ScoreEstimator
 from .baselines import Baseline, ValueBaseline, optimal_columns, weights_less
 from .critic import episodes_to_remember
 from .summaries import Average
+
+SAMPLINGS: dict[tuple[Credit, Baseline], Sampling] = {
+    (credit, "mean" if baseline else None): Sampling(True, credit, baseline, pooled=True)
+    for credit in Credit
+    for baseline in (True, False)
+}
 
 
 @dataclass(frozen=True)
@@ -31,21 +36,16 @@ class _LikelihoodRatio(ScoreEstimator):
     def remembers(self) -> int:  # type: ignore[override]
         return episodes_to_remember(self.rollouts) if self._reads_states else 0
 
-    def require_fit(self, task: Task, theta: Array | None = None) -> None:
-        super().require_fit(task, theta)
-        if self.rollouts == 1 and self.baseline == "optimal":
-            raise ValueError(
-                "baseline 'optimal' needs at least 2 rollouts; a ValueBaseline learns from one."
-            )
-
     @property
     def _reads_states(self) -> bool:
         return isinstance(self.baseline, ValueBaseline)
 
     def _sampling(self, task: Task) -> Sampling | None:
-        if self.baseline in ("mean", None):
-            return Sampling(True, self._credit, self.baseline is not None, pooled=True)
-        return None
+        if self.rollouts == 1 and self.baseline == "optimal":
+            raise ValueError(
+                "baseline 'optimal' needs at least 2 rollouts; a ValueBaseline learns from one."
+            )
+        return SAMPLINGS[self._credit, self.baseline] if self.baseline in ("mean", None) else None
 
     def _sums(self, episodes: Episodes) -> Average:
         if self.baseline == "optimal":

@@ -8,14 +8,12 @@ from numpy.typing import ArrayLike
 
 from .._base import checks as check
 from .._base.checks import Array
-from .._base.compute import Compute
-from .._base.seeds import Keys
 from .._kernels.logs import subtract_others_mean
 from ..episodes import Episodes
 from ..simulation import Proposal, Task
 from ..simulation.loop import Sampling
 from .base import Estimator
-from .estimate import Estimate
+from .estimate import Estimate, padded
 from .fused import Around
 from .summaries import Average, GrowingRegression, Summary, Sums
 
@@ -50,13 +48,13 @@ class PerturbingEstimator(Estimator):
         changes = (episodes.thetas - episodes.theta)[:, : episodes.policy.n_weights]
         around = Around(episodes.theta, episodes.bounds, episodes.paired)
         sums = self._sums_of_columns(_columns(changes, episodes.returns), around)
-        return _padded(sums.estimate(), len(episodes.theta))
+        return padded(sums.estimate(), len(episodes.theta))
 
     def from_perturbations(self, perturbations: ArrayLike, returns: ArrayLike) -> Estimate:
         """The gradient from Δθ, (n, d), and the returns at θ + Δθ, (n,)."""
         columns = _columns(perturbations, returns)
         self.require_enough(columns.shape[1])
-        return _padded(self._sums_of_columns(columns, ANYWHERE).estimate(), len(columns) - 1)
+        return padded(self._sums_of_columns(columns, ANYWHERE).estimate(), len(columns) - 1)
 
     def summarize(self, perturbations: ArrayLike, returns: ArrayLike) -> Summary:
         """A summary of constant size, to `merge` with those of other batches and `estimate`."""
@@ -65,7 +63,6 @@ class PerturbingEstimator(Estimator):
 
     def require_fit(self, task: Task, theta: Array | None = None) -> None:
         super().require_fit(task)
-        check.not_overridden(self, ("from_perturbations",), "on a task, override from_episodes")
         if theta is not None:
             task.loop.require_within_bounds(theta)
 
@@ -73,22 +70,8 @@ class PerturbingEstimator(Estimator):
         paired = task.environment.stochastic
         return Sampling(perturbed=task.policy.n_weights, spread=self.sigma, paired=paired)
 
-    def _simulate(self, task: Task, thetas: Array, keys: Keys, compute: Compute) -> list[Estimate]:
-        return [_padded(x, thetas.shape[1]) for x in super()._simulate(task, thetas, keys, compute)]
-
     def _mergeable(self, columns: Array) -> Sums:
         return self._sums_of_columns(columns, ANYWHERE)
-
-
-def _padded(fit: Estimate, d: int) -> Estimate:
-    """With zeros for a learned σ, and without a Fisher norm, since Δθ is no score."""
-    rest = d - len(fit.gradient)
-
-    def padded(x: Array) -> Array:
-        return np.concatenate([x, np.zeros(rest)]) if rest else x
-
-    numbers = fit.episodes, fit.mean_return, fit.rank, None, fit.steps
-    return Estimate(padded(fit.gradient), lambda: padded(fit.standard_error), *numbers)
 
 
 class FiniteDifferences(PerturbingEstimator):

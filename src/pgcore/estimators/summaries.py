@@ -112,8 +112,8 @@ class Regression:
         count = columns.shape[1]
         check.fits("A regression on this many episodes and parameters", 16 * columns.size)
         differences = columns[:, 1::2] - columns[:, : count - 1 : 2] if paired else None
-        mean, squares = _check_finite(kernel.moments(columns))
-        data = columns
+        moments = _check_finite(kernel.moments(columns))
+        data, mean, squares = columns, moments[0], moments[1]
         if differences is not None:
             data, squares = differences, np.square(differences[-1:]).sum(axis=1)
         if _equal_returns(squares[-1], float(mean[-1]), count):
@@ -189,7 +189,7 @@ def _both(a: Regression | None, b: Regression | None) -> Regression | None:
 
 
 def _equal_returns(squares: float, mean: float, count: int) -> bool:
-    return count > 1 and math.sqrt(squares / count) <= ROUNDING * abs(mean)
+    return count > 1 and math.sqrt(float(squares) / count) <= ROUNDING * abs(mean)
 
 
 def _check_finite(moments: Array) -> Array:

@@ -1,8 +1,8 @@
 """An estimator and a step, as a method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from .._base.checks import Array, Shape
 from .._base.compute import Compute
 from .._base.errors import DivergenceError
 from .._base.settings import Settings, describe
+from .._kernels.steps import moved
 from ..episodes import Episodes
 from ..estimators import Estimate, Estimator
 from ..estimators.base import checked_proposal
 from ..simulation import Proposal, Task
 from .base import Figures, Method, Shortcut, State, Update, noise_figures
-from .steps import Step
+from .steps import Memory, Step
 
 PARALLEL = 1 - 1e-9  # the cosine from which a step counts as following the gradient
 
@@ -27,6 +28,11 @@ class FollowGradient(Method):
 
     estimator: Estimator
     step: Step
+
+    def __post_init__(self) -> None:
+        self._direction: Callable[[Estimate, Memory, int], tuple[Array, Memory]]
+        own = self.step.checked_direction if check.is_users(self.step) else self.step.direction
+        vars(self)["_direction"] = own
 
     @property
     def remembers_returns(self) -> bool:  # type: ignore[override]
@@ -54,21 +60,21 @@ class FollowGradient(Method):
 
     def stepped(self, task: Task, state: State, estimate: Estimate, figures: Figures) -> Update:
         theta, updates, step = state["theta"], state["updates"], self.step
-        memory = tuple([x for name, x in state.items() if name.startswith("step.")])
-        direction, memory = step.checked_direction(estimate, memory, updates)
-        following = theta + step.scale_at(updates) * direction
-        if not check.within(following, task.loop.low, task.loop.high):
-            if not check.all_finite(following):
-                raise DivergenceError(
-                    "the step made the parameters infinite or NaN; lower its rate."
-                )
-            following = task.loop.clip(following)
+        memory = (
+            tuple([x for name, x in state.items() if name.startswith("step.")])
+            if len(state) > 2
+            else ()
+        )
+        direction, memory = self._direction(estimate, memory, updates)
+        following = moved(theta, step.scale_at(updates), direction, task.loop.low, task.loop.high)
+        if following is None:
+            raise DivergenceError("the step made the parameters infinite or NaN; lower its rate.")
         figures["gradient_norm"] = check.norm(estimate.gradient)
         if self.estimator.natural:
             figures["kl"] = _divergence(estimate, figures["gradient_norm"], following - theta)
         state = {"theta": following, "updates": updates + 1}
         if memory:
-            state |= zip(_memory_names(step, len(memory)), memory, strict=True)
+            state |= zip(_memory_names(step.memory_names, len(memory)), memory, strict=True)
         return Update(state, figures, estimate)
 
     def forget(self, task: Task, state: State, repeated: Episodes) -> State:
@@ -95,36 +101,40 @@ class FollowGradient(Method):
 class _Fused(Shortcut):
     def __init__(self, method: FollowGradient, task: Task, together: int) -> None:
         self.method, self.episodes, self.together = method, method.estimator.rollouts, together
-        spread = method.estimator.propose(task, np.zeros(task.n_parameters)).spread
-        fixed = spread or not task.policy.distribution.n_parameters
+        self.estimating = method.estimator.estimating(task)
         self.noise: Figures | None = None  # where it is the same at every θ
-        if fixed:
-            self.noise = {"sigma": spread} if spread else noise_figures(task.policy, np.empty(0))
+        if spread := method.estimator.propose(task, np.zeros(task.n_parameters)).spread:
+            self.noise = {"sigma": spread}
+        elif not task.policy.distribution.n_parameters:
+            self.noise = noise_figures(task.policy, np.empty(0))
 
     def advance(
         self, task: Task, states: list[State], keys: list[int], compute: Compute
     ) -> list[Update]:
-        thetas, method = np.array([state["theta"] for state in states]), self.method
-        estimates = method.estimator.estimate_each(task, thetas, np.array(keys, np.uint64), compute)
+        thetas = np.array([state["theta"] for state in states])
+        return self._stepped(
+            task, states, self.estimating(thetas, np.array(keys, np.uint64), compute)
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")  # the step reports these as errors
+    def _stepped(self, task: Task, states: list[State], estimates: list[Estimate]) -> list[Update]:
         updates = []
-        with np.errstate(over="ignore", invalid="ignore"):  # the step reports these as errors
-            for state, estimate in zip(states, estimates, strict=True):
-                noise = (
-                    noise_figures(task.policy, state["theta"]) if self.noise is None else self.noise
-                )
-                figures: Any = {
-                    "episodes": estimate.episodes,
-                    "steps": estimate.steps,
-                    "return": estimate.mean_return,
-                    **noise,
-                }
-                updates.append(method.stepped(task, state, estimate, figures))
+        for i, estimate in enumerate(estimates):
+            figures = {
+                "episodes": estimate.episodes,
+                "steps": estimate.steps,
+                "return": estimate.mean_return,
+            }
+            figures |= (
+                noise_figures(task.policy, states[i]["theta"]) if self.noise is None else self.noise
+            )
+            updates.append(self.method.stepped(task, states[i], estimate, figures))
         return updates
 
 
-def _memory_names(step: Step, count: int) -> list[str]:
-    names = step.memory_names if len(step.memory_names) == count else range(count)
-    return [f"step.{name}" for name in names]
+@cache
+def _memory_names(names: tuple[str, ...], count: int) -> list[str]:
+    return [f"step.{name}" for name in (names if len(names) == count else range(count))]
 
 
 def _divergence(estimate: Estimate, gradient_norm: float, change: Array) -> float:

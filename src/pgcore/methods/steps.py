@@ -11,6 +11,7 @@ import numpy as np
 from .._base import checks as check
 from .._base.checks import Array
 from .._base.settings import is_numeric
+from .._kernels.steps import adam
 from ..estimators import Estimate, Estimator
 
 Memory: TypeAlias = tuple[Array, ...]
@@ -55,8 +56,6 @@ class Step(ABC):
     ) -> tuple[Array, Memory]:
         """:meta private:"""
         result = self.direction(estimate, memory, update)
-        if not check.is_users(self):
-            return result
         name = f"{type(self).__name__}.direction"
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{name} must return a direction and a memory, got {result!r}.")
@@ -137,11 +136,16 @@ class Adam(Step):
                 raise ValueError(f"{name} must be below 1.")
 
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
-        gradient = estimate.gradient
-        mean, square = memory or (np.zeros_like(gradient), np.zeros_like(gradient))
+        gradient = check.real_array("gradient", estimate.gradient)
+        mean, square = memory or np.zeros((2, len(gradient)))
         # These weights make each average unbiased from the first update on.
         new_in_mean = (1 - self.beta1) / (1 - self.beta1 ** (update + 1))
         new_in_square = (1 - self.beta2) / (1 - self.beta2 ** (update + 1))
-        mean = mean + new_in_mean * (gradient - mean)
-        square = square + new_in_square * (gradient**2 - square)
-        return mean / np.sqrt(np.where(square > 0, square, np.inf)), (mean, square)
+        direction, mean, square = adam(
+            gradient,
+            check.real_array("mean", mean),
+            check.real_array("square", square),
+            new_in_mean,
+            new_in_square,
+        )
+        return direction, (mean, square)

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import checks as check
 from .._base.checks import Array, Indices
+from .._base.lazy import cached_property
 from .._base.linalg import product
 from .._base.spans import Spans, ranges
-from .._base.threads import MIN_THREADED_WORK, in_threads
+from .._base.threads import MIN_THREADED_WORK, Threads, in_threads
 from .._kernels.layouts import network_table
 from .._kernels.logs import Log
 from .._kernels.replay import Replay
@@ -44,13 +45,13 @@ class Weights(NamedTuple):
 class Scores(ABC):
     """Of some episodes, for d parameters. Here episodes are in the order of the longest first."""
 
-    workers = 1
+    workers: Threads = 1
     linear: bool | None = None  # as for a policy
     of_rows: Callable[[Indices], Array] | None = None  # (rows, d), if the user supplies them
 
     def __init__(self, spans: Spans, d: int) -> None:
         self.spans, self.n, self.d = spans, spans.n, d
-        self.starts, self.lengths = spans.sort(spans.starts), spans.sort(spans.lengths)
+        self.starts, self.lengths = spans.longest_first
 
     @abstractmethod
     def slopes(self, direction: Array, episodes: slice = EVERY, out: Array | None = None) -> Array:
@@ -95,12 +96,15 @@ class Scores(ABC):
         room = PIECE // (8 * self.d)  # for as many scores as stay in the cache
         while end > 0:
             most = room // (self.n - int(rising.searchsorted(end)))
-            steps = np.arange(max(0, end - 1 - most), end)
-            lives = self.n - rising.searchsorted(steps, side="right")
-            too_large = np.count_nonzero((end - steps[:-1]) * lives[:-1] > room)
-            steps, live, end = steps[too_large:], lives[too_large], int(steps[too_large])
+            steps, live = np.arange(max(0, end - max(1, most)), end), self.n
+            if uneven := rising[0] < end:
+                lives = self.n - rising.searchsorted(steps, side="right")
+                too_large = np.count_nonzero((end - steps[:-1]) * lives[:-1] > room)
+                steps, live = steps[too_large:], lives[too_large]
+            end, times = int(steps[0]), steps[:, None]
             self._fill_scores(end, scores := np.empty((self.d, len(steps), live)))
-            yield scores, self.starts[:live] + np.minimum(steps[:, None], self.lengths[:live] - 1)
+            times = np.minimum(times, self.lengths[:live] - 1) if uneven else times
+            yield scores, self.starts[:live] + times
 
     def _prepared(self, weights: Weights) -> Weights:
         return Weights(weights.log, weights.rows(self.spans.rows))

@@ -9,7 +9,8 @@ import numpy as np
 from .._base import checks as check
 from .._base.checks import Array
 from .._base.compute import MAX_PIECES, Compute, cut
-from .._base.spans import ranges
+from .._base.spans import even_spans, ranges
+from .._base.threads import Threads
 from .._kernels.acting import draw
 from ..episodes import Columns, Episodes
 from ..episodes.batch import concatenated
@@ -94,6 +95,7 @@ def collect(
     return loop.episodes(
         columns,
         theta,
+        spans=None if environment.terminates else even_spans(proposal.episodes, loop.horizon),
         explore=proposal.explore,
         paired=proposal.paired and environment.stochastic,
         workers=compute.threads,
@@ -106,7 +108,7 @@ def repeated(theta: Array, n: int) -> Array:
     return np.ndarray((n, len(theta)), np.float64, theta, 0, (0, theta.itemsize))
 
 
-def _details(record: Any, threads: int) -> Columns:
+def _details(record: Any, threads: Threads) -> Columns:
     columns: Columns = record(Compute(threads), True)
     del columns["noise"]
     return columns

@@ -11,7 +11,7 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.errors import DivergenceError
 from .._base.seeds import Keys
-from .._base.threads import MIN_THREADED_WORK, share
+from .._base.threads import MIN_THREADED_WORK, Threads, at_most, share
 from .._kernels.rollout import Plan, Setup, Simulation
 from ..environments import Environment
 from ..episodes import Columns, Credit, Episodes
@@ -63,7 +63,7 @@ class Loop:
         thetas: Array,
         keys: Keys,
         rollouts: range,
-        workers: int,
+        workers: Threads,
         record: list[NDArray[Any]] | None = None,
     ) -> tuple[Simulation, Plan]:
         """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
@@ -74,7 +74,7 @@ class Loop:
             simulation.record(*record)
         with environment.exclusive(self.horizon):
             work = environment.watched(simulation.work, simulation.cancel)
-            failures = share(work, simulation.cancel, min(workers, most_threads))
+            failures = share(work, simulation.cancel, at_most(most_threads, workers))
             if any(failures):
                 _, index, step, status = min(filter(None, failures))
                 row, place = divmod(index, len(rollouts))
@@ -106,7 +106,7 @@ class Loop:
         explore: bool = False,
         episodes: int = 1,
         key: int = 0,
-        workers: int = 1,
+        workers: Threads = 1,
     ) -> Array:
         """Of so many episodes, whose luck is the same for each of `thetas` (m, d)."""
         check.fits("The returns of these evaluations", 8 * len(thetas) * episodes)

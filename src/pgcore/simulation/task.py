@@ -14,7 +14,7 @@ from .._base.compute import Compute
 from .._base.errors import DivergenceError
 from .._base.seeds import Seed, one_key
 from .._base.settings import constants_of
-from .._base.threads import count_workers
+from .._base.threads import Threads, count_workers
 from ..environments import Environment
 from ..environments.python import Function
 from ..policies import LinearGaussian, Policy
@@ -178,7 +178,7 @@ class Task:
         own = constants_of(self) | {"bounds": None if self.bounds is None else bounds}
         return {name: value for name, value in own.items() if name != "evaluations"}
 
-    def _expected_returns(self, thetas: Array, explore: bool, key: int, threads: int) -> Array:
+    def _expected_returns(self, thetas: Array, explore: bool, key: int, threads: Threads) -> Array:
         random = explore or self.environment.stochastic
         if random:  # otherwise one episode is exact, and quicker
             with np.errstate(all="ignore"):

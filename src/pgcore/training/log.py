@@ -1,7 +1,9 @@
 """A run's figures. Updates wait to be entered, so that they are evaluated together in full lanes."""
 
+import math
 import struct
 import zlib
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TypeAlias
 
@@ -16,15 +18,15 @@ from .curve import Curve
 
 Entry: TypeAlias = tuple[int, Array, Figures]  # an update's number, the θ after it, its figures
 
-MOST_WAITING = 192
+MOST_WAITING, MOST_NUMBERS = 192, 2**23  # updates, and parameters in all
 COMMON = "episodes", "steps", "seconds", "return"
 SUMMED = "steps", "seconds"
 UNKNOWN = 0  # in a history
 
 
-def digest(before: int, theta: Array, mean_return: float = 0.0) -> int:
-    """A checksum of a run so far, by which it knows its own earlier states."""
-    return zlib.crc32(theta.data, zlib.crc32(struct.pack("<Qd", before, mean_return)))
+def digest(key: int, theta: Array) -> int:
+    """The start of a history: a checksum by which a run knows its own earlier states."""
+    return zlib.crc32(theta.data, zlib.crc32(struct.pack("<Q", key)))
 
 
 class Log:
@@ -38,14 +40,20 @@ class Log:
         self.divergence: DivergenceError | None = None
         """Of the latest evaluation."""
         self.waiting: list[Entry] = []
-        self.patience = 1 if curve.prompt else MOST_WAITING
+        self.patience = (
+            1 if curve.prompt else min(MOST_WAITING, MOST_NUMBERS // curve.task.n_parameters)
+        )
 
     @classmethod
     def starting(cls, curve: Curve, key: int, theta: Array) -> "Log":
-        columns: Columns = {name: np.zeros(1) for name in COMMON}
-        columns |= {"episodes": np.zeros(1, np.int64), "return": np.full(1, np.nan)}
-        if curve.evaluated:
-            columns["evaluation"] = np.full(1, np.nan)
+        first = dict.fromkeys(SUMMED, 0.0) | {"return": np.nan}
+        first |= {"evaluation": np.nan} if curve.evaluated else {}
+        table = np.full((len(first), MOST_WAITING + 1), np.nan)
+        table[:, 0] = list(first.values())
+        columns: Columns = {
+            "episodes": np.zeros(MOST_WAITING + 1, np.int64),
+            **dict(zip(first, table, strict=True)),
+        }
         log = cls(curve, columns, [digest(key, theta)])
         log.waiting.append((0, theta, {}))
         return log
@@ -65,14 +73,15 @@ class Log:
     def catch_up(self, updates: int, workers: int | None, evaluate: bool = True) -> None:
         """Enter and evaluate all that waits."""
         entries = [entry for entry in self.waiting if entry[0] <= updates]
-        self._enter([entry for entry in entries if entry[0] >= len(self.history)])
+        if not entries:
+            return
+        thetas, entered = np.array([x[1] for x in entries]), len(self.history) - entries[0][0]
+        self._enter(thetas[entered:], [x[2] for x in entries[entered:]])
         try:
-            if entries and evaluate and self.curve.evaluated:
+            if evaluate and self.curve.evaluated:
                 values = self._columns["evaluation"][entries[0][0] : updates + 1]
                 values[:], self.divergence = np.nan, None
-                self.divergence = self.curve.fill(
-                    values, np.array([x[1] for x in entries]), workers
-                )
+                self.divergence = self.curve.fill(values, thetas, workers)
         except BaseException as error:
             # After Ctrl-C a quick simulation can be repeated, but the user's must not start again.
             if self.curve.prompt or isinstance(error, Exception):
@@ -93,24 +102,37 @@ class Log:
             self._columns[name][rows]
         )
 
-    def _enter(self, entries: list[Entry]) -> None:
-        if not entries:
+    def _enter(self, thetas: Array, figures: list[Figures]) -> None:
+        if not figures:
             return
-        start, figures = len(self.history), [entry[2] for entry in entries]
-        end, room = start + len(entries), len(self._columns["return"])
+        start, end, room = (
+            len(self.history),
+            len(self.history) + len(figures),
+            len(self._columns["return"]),
+        )
         if end > room:
             room = 2 * end
             self._columns = {name: _longer(x, room) for name, x in self._columns.items()}
-        for name in dict.fromkeys(chain.from_iterable(figures)):
+        for name, values in _by_name(figures):
             if name not in self._columns:
                 self._columns[name] = np.full(room, np.nan)
-            self._columns[name][start:end] = [x.get(name, np.nan) for x in figures]
+            self._columns[name][start:end] = values
         for name in SUMMED:
             column, before = self._columns[name][start:end], self._columns[name][start - 1]
-            column[0] += 0 if np.isnan(before) else before
+            column[0] += 0 if math.isnan(before) else before
             column.cumsum(out=column)
+        outcomes = np.column_stack([thetas, self._columns["return"][start:end]])
+        rows = outcomes.view(f"V{outcomes.strides[0]}").ravel().tolist()
         last = self.history[-1]
-        self.history += [last := digest(last, theta, x["return"]) for _, theta, x in entries]
+        self.history += [last := zlib.crc32(row, last) for row in rows]
+
+
+def _by_name(figures: list[Figures]) -> Iterable[tuple[str, Sequence[float]]]:
+    names = tuple(figures[0])
+    if set(map(tuple, figures)) == {names}:  # as is usual, and several times quicker
+        return zip(names, zip(*map(dict.values, figures), strict=True), strict=True)
+    every = dict.fromkeys(chain.from_iterable(figures))
+    return ((name, [x.get(name, np.nan) for x in figures]) for name in every)
 
 
 def as_table(rows: Columns) -> Columns:

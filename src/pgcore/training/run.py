@@ -126,12 +126,12 @@ class Run:
             self.log.catch_up(self.now.updates, workers)
             return self.log
 
-    def catch_up_if_due(self, workers: int) -> None:
+    def catch_up_if_due(self, workers: int | None) -> None:
         if len(self.log.waiting) >= self.log.patience:
             with self.task.environment.starting_from(self.now.carried):
                 self.catch_up(workers)
 
-    def finish(self, workers: int) -> None:
+    def finish(self, workers: int | None) -> None:
         """Raises DivergenceError if the latest θ diverges."""
         self.catch_up_if_due(workers)
         error, self.log.divergence = self.catch_up(workers).divergence, None
@@ -216,5 +216,5 @@ def advance(runs: Sequence[Run], compute: Compute) -> None:
         error.args = (f"in update {first.now.updates + 1}, {error}",)
         raise
     seconds = (perf_counter() - started) / len(runs)
-    for run, update in zip(runs, updates, strict=True):
-        run.commit(update, repeat, carried, seconds)
+    for i, run in enumerate(runs):
+        run.commit(updates[i], repeat, carried, seconds)
