@@ -180,31 +180,40 @@ def subtract_others_mean(double[::1] x):
     subtract_baseline(&x[0], x.shape[0], x.shape[0])
 
 
-def add_optimal_terms(const double[:, :, ::1] scores, const double[:, ::1] returns,
-                      const double[:, ::1] fallbacks, double[:, ::1] terms_out):
+def add_optimal_terms(const double[:, :, ::1] scores, const int64_t[:, ::1] rows,
+                      const double[::1] returns, const double[::1] less_mean,
+                      double[:, ::1] terms_out):
     """Add Σ_t ψ (G − b) to (d, episodes), where b is the others' Σ ψ² G / Σ ψ² at that step.
 
-    `scores` is (d, steps, n). `returns` is (steps, n), from any origin, and so is `fallbacks`,
-    which stands for G − b where the others have no score.
+    `scores` is (d, steps, n), and `rows` (steps, n) finds G in `returns`. Where the others have no
+    score, `less_mean` stands for G − b.
     """
-    cdef Py_ssize_t n = scores.shape[2], k, t, i
-    cdef double* squares = allocate(n)
+    cdef Py_ssize_t steps = scores.shape[1], n = scores.shape[2], alone, k, t, i
+    cdef double* squares = allocate((1 + steps) * n)
+    cdef double* to_gos = squares + n
     cdef const double* score
     cdef const double* to_go
-    cdef const double* fallback
     cdef double* out
-    cdef double total, weighted, others, known, baseline
+    cdef double total, weighted, others, rounding, baseline
     with nogil:
+        for t in range(steps):
+            for i in range(n):  # measured from the first episode, equal returns leave exactly zero
+                to_gos[t * n + i] = returns[rows[t, i]] - returns[rows[t, 0]]
         for k in range(scores.shape[0]):
-            for t in range(scores.shape[1]):
+            for t in range(steps):
                 score, out = &scores[k, t, 0], &terms_out[k, 0]
-                to_go, fallback = &returns[t, 0], &fallbacks[t, 0]
+                to_go = to_gos + t * n
                 for i in range(n):
                     squares[i] = score[i] * score[i]
-                total, weighted = dot(score, score, n), dot(squares, to_go, n)
+                total, weighted, alone = dot(score, score, n), dot(squares, to_go, n), 0
+                rounding = 1e-12 * total
                 for i in range(n):
                     others = total - squares[i]
-                    known = others > 1e-12 * total  # any less is only rounding error
-                    baseline = (weighted - squares[i] * to_go[i]) / (others if known else INFINITY)
-                    out[i] += score[i] * (known * (to_go[i] - baseline) + (1 - known) * fallback[i])
+                    alone += others <= rounding
+                    others = INFINITY if others <= rounding else others
+                    baseline = (weighted - squares[i] * to_go[i]) / others
+                    out[i] += score[i] * (to_go[i] - baseline)
+                for i in range(n if alone else 0):  # apart, so that the loop above vectorises
+                    if total - squares[i] <= rounding:
+                        out[i] += score[i] * (less_mean[rows[t, i]] - to_go[i])
     release(squares)

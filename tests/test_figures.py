@@ -269,7 +269,12 @@ def overriding(kind, name):
                 theta=[0] * 3,
             ),
         ),
-        ("summarize", lambda: pg.Learner(pg.tasks.regulator(), overriding(pg.Reinforce, "summarize")(), pg.Adam(1))),
+        (
+            "summarize",
+            lambda: pg.Learner(
+                pg.tasks.regulator(), overriding(pg.Reinforce, "summarize")(), pg.Adam(1)
+            ),
+        ),
         ("estimate", lambda: pg.Learner(pg.tasks.regulator(), Reversed(), pg.Adam(1)).ask()),
     ],
 )

@@ -96,6 +96,14 @@ def test_any_form_of_an_array_gives_the_same_result_and_is_left_alone(call, argu
 def test_no_public_name_is_left_out():
     source = Path(__file__).with_name("public_calls.py").read_text(encoding="utf-8")
     results = {"Diagnosis", "Estimate", "Exact", "Rollouts", "Summary", "Solution", "Table"}
-    others = {"DivergenceError", "NativeEnvironment", "Step", "Method", "Estimator", "get_include", "cliff_walking"}
+    others = {
+        "DivergenceError",
+        "NativeEnvironment",
+        "Step",
+        "Method",
+        "Estimator",
+        "get_include",
+        "cliff_walking",
+    }
     names = {*pg.__all__, *pg.features.__all__, *pg.tabular.__all__} - results - others
     assert [name for name in names if name not in source] == []

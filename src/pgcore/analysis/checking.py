@@ -19,7 +19,7 @@ from ..estimators import Estimate, Estimator, NaturalGradient
 from ..features import Features
 from ..methods import Adam, Method, Step
 from ..methods.steps import Memory
-from ..policies import LinearGaussian, Policy
+from ..policies import LinearGaussian, LinearSoftmax, Policy
 from ..simulation import Task
 from ..training.learner import Learner
 from ..training.learning import learn
@@ -28,7 +28,7 @@ from .diagnosis import repeat
 from .trials import unshared
 
 HORIZON = 6  # short, so that a bias stands out from the noise
-DISCOUNT = 0.9
+DISCOUNT = 0.7
 SPREAD = 0.3  # of θ around its start, where zeros might hide a fault
 
 DIFFERENCES = 1e-2, 1e-3, 1e-5  # the best counts, since float32 needs a long one and a kink a short
@@ -38,6 +38,8 @@ MOST_DIFFERENCED = 100  # parameters; the others are tried together
 EPISODES, FEWEST_REPEATS, MOST_REPEATS = 50_000, 100, 2000
 GROUPS = 20  # of successive estimates, which are nearly independent even if they share episodes
 MOST_ERRORS = 5.0  # standard errors, which chance exceeds once in 10,000 times
+
+DETOUR = 0.1  # of θ, where the episodes that an estimator remembers come from
 
 UPDATES = 6
 
@@ -71,9 +73,8 @@ class _Failure(Exception):
 def _tests(part: Any, given: Task | None) -> Iterator[str]:
     task = given or replace(tasks.regulator(), horizon=HORIZON, discount=DISCOUNT)
     if isinstance(part, Features):
-        outputs = task.policy.outputs
-        part = LinearGaussian(task.environment.observed, outputs, features=part)
-        given = given if given and not task.policy.discrete else None
+        linear = LinearSoftmax if task.policy.discrete else LinearGaussian
+        part = linear(task.environment.observed, task.policy.outputs, features=part)
     if isinstance(part, Policy):
         part.refuse_overrides()
         task = replace(given, policy=part) if given else Task(_RandomStates(part), part, HORIZON)
@@ -155,7 +156,8 @@ def _points_uphill(task: Task, estimator: Estimator) -> str:
             f"is biased by {bias:.0%}: its mean is {mean} ± {error}, and the gradient {target}. "
             "If that is by design, give its class `unbiased = False`."
         )
-    return f"The mean of {repeats:,} estimates is the exact gradient, to {bias:.1%}."
+    chance = np.linalg.norm(error) / np.linalg.norm(target)
+    return f"The mean is {bias:.1%} off the exact gradient, with a standard error of {chance:.1%}."
 
 
 def _estimates(task: Task, estimator: Estimator, theta: Array, repeats: int) -> Array:
@@ -171,7 +173,7 @@ def _estimates(task: Task, estimator: Estimator, theta: Array, repeats: int) -> 
         return len(found) == repeats
 
     options: dict[str, Any] = {"rng": 0, "evaluate": False, "progress": False}
-    step = _ThereAndBack(SPREAD / np.sqrt(len(theta)))
+    step = _ThereAndBack(DETOUR / np.sqrt(len(theta)))
     learn(
         replace(task, bounds=None),
         estimator,

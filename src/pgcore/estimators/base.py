@@ -53,7 +53,7 @@ class Estimator(ABC):
 
     def __init_subclass__(cls) -> None:
         if "from_episodes" in vars(cls):
-            cls.from_episodes = _checked(vars(cls)["from_episodes"])  # type: ignore[method-assign]
+            cls.from_episodes = _checked(cls)  # type: ignore[method-assign]
 
     @abstractmethod
     def from_episodes(self, episodes: Episodes, **options: Any) -> Estimate:
@@ -173,8 +173,9 @@ def checked_proposal(part: object, proposal: Proposal, task: Task) -> Proposal:
     return proposal
 
 
-def _checked(from_episodes: Callable[..., Estimate]) -> Callable[..., Estimate]:
-    users = not from_episodes.__module__.startswith("pgcore.")
+def _checked(kind: type[Estimator]) -> Callable[..., Estimate]:
+    """Its `from_episodes`, given a checked batch, and with a checked and complete result."""
+    from_episodes, users = kind.from_episodes, not kind.__module__.startswith("pgcore.")
 
     @wraps(from_episodes)
     def checked(self: Estimator, episodes: Any, workers: int | None = None, **options: Any) -> Any:

@@ -100,7 +100,5 @@ def optimal_columns(episodes: Episodes, credit: Credit) -> Array:
     else:
         pieces = scores.each_stretch()
     for piece, rows in pieces:
-        returns = to_go[rows]
-        # Measured from the first episode, equal returns leave exactly zero.
-        add_optimal_terms(piece, returns - returns[:, :1], less_mean[rows], columns)
+        add_optimal_terms(piece, rows, to_go, less_mean, columns)
     return columns
