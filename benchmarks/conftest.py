@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import pytest
 
-from pgcore._kernels import BUILD
 from pgcore._base.threads import available_cores
+from pgcore._kernels import BUILD
 
 seconds = defaultdict(dict)
 

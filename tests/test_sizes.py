@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pgcore as pg
 import pgcore.gym
-from pgcore._base import checks as limit
 from pgcore import features, tabular
+from pgcore._base import checks as limit
 
 largest = pytest.mark.skipif("PGCORE_LARGEST" not in os.environ, reason="needs minutes and 20 GB")
 WIDTH = limit.MAX_WIDTH

@@ -105,9 +105,7 @@ def _method(task: Task, name: str, entry: Entry) -> Method:
 
 def _on_threads(task: Task, jobs: list[Job], threads: int, progress: bool | None) -> None:
     """With a thread for each job, one job's Python runs while another's kernel does."""
-    outer = (
-        1 if task.environment.capacity or not task.loop.kernel.compiled else min(threads, len(jobs))
-    )
+    outer = 1 if task.loop.capacity else min(threads, len(jobs))
     stopped, inner = threading.Event(), Compute(threads // outer)
 
     def going_on(episodes: int) -> bool:

@@ -150,7 +150,8 @@ class Estimator(ABC):
 
     def _fused(self, task: Task) -> Sampling | None:
         own = check.overridden(self, UNFUSED)
-        return None if own else self._sampling(task)
+        sampling = None if own else self._sampling(task)
+        return sampling if sampling and (task.loop.kernel.compiled or not sampling.credit) else None
 
     def _sampling(self, task: Task) -> Sampling | None:
         """What the rollout loop should work out, if it can spare storing the episodes."""

@@ -36,7 +36,7 @@ Results: TypeAlias = tuple[Array, int, list[int]]
 
 def most_together(loop: Loop, rollouts: int) -> int:
     """How many estimates fill the lanes, in bounded memory."""
-    if loop.environment.capacity or not loop.kernel.compiled:
+    if loop.capacity:
         return 1
     return max(1, min(SLAB // 2, SLAB_NUMBERS // loop.policy.n_parameters) // rollouts)
 
@@ -85,8 +85,8 @@ def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
 def _run(
     loop: Loop, sampling: Sampling, thetas: Array, keys: Keys, rollouts: range, compute: Compute
 ) -> Results:
-    capacity = loop.environment.capacity
-    stored = sampling.credit and (capacity or not loop.kernel.compiled)
+    capacity = loop.capacity
+    stored = sampling.credit and capacity
     if compute.executor is not None:
         unit = GROUP if stored else max(2, capacity) if capacity else WIDEST_GROUP
         pieces = compute.cut(rollouts, unit)
@@ -103,7 +103,7 @@ def _run(
 def _stored(
     loop: Loop, sampling: Sampling, theta: Array, key: int, group: range, compute: Compute
 ) -> Results:
-    """Python code runs no whole group at once, so that is stored and then scored."""
+    """Where the environment runs no whole group at once, that is stored and then scored."""
     episodes = collect(loop, Proposal(theta, len(group)), theta, key, compute, group.start)
     columns = episodes.terms(sampling.credit, sampling.baseline)
     return ((moments(columns) if sampling.pooled else columns)[None], GROUP, [episodes.spans.rows])

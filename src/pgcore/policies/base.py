@@ -1,6 +1,5 @@
 """The interface that every policy meets, and what it takes to write one in Python."""
 
-from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -236,39 +235,41 @@ class Policy:
             function=self._outputs_of_block,
         )
 
+    @np.errstate(all="ignore")  # an episode that has ended shows zeros
     def _outputs_of_block(self, thetas: Array, states: Array) -> Array:
-        """`thetas` has one row, or one for each state. The loop itself reports what is not finite."""
-        firsts = [0, *(1 + np.flatnonzero((thetas[1:] != thetas[:-1]).any(axis=1)))]
-        parts = zip(thetas[firsts, : self.n_weights], np.split(states, firsts[1:]), strict=True)
-        with np.errstate(all="ignore"):  # an episode that has ended shows zeros
-            return np.vstack(
-                [
-                    self._call("forward", "outputs", self.outputs, *part, finite=False)
-                    for part in parts
-                ]
-            )
+        """`thetas` has one row, or one for each state. The loop reports what is not finite."""
+        weights, forward = thetas[:, : self.n_weights], ("forward", "outputs", self.outputs)
+        if len(thetas) == 1:
+            return self._call_once(*forward, weights[0], [states], finite=False)
+        rows = zip(weights, states[:, None], strict=True)
+        return np.vstack([self._call_once(*forward, own, [x], finite=False) for own, x in rows])
 
-    def _call(
+    def _call(self, method: str, what: str, width: int, weights: Array, *arrays: Array) -> Array:
+        """A user's method, on copies of the arrays' rows, in pieces of bounded size."""
+        n, most = len(arrays[0]), 2 ** (max(1, PIECE // width).bit_length() - 1)
+        check.fits(f"The {what} for these states", 8 * n * width)
+        out = np.empty((n, width))
+        for first in range(0, n, most):
+            pieces = [array[first : first + most].copy() for array in arrays]
+            out[first : first + most] = self._call_once(method, what, width, weights.copy(), pieces)
+        return out
+
+    def _call_once(
         self,
         method: str,
         what: str,
         width: int,
         weights: Array,
-        *arrays: Array,
+        arrays: list[Array],
         finite: bool = True,
     ) -> Array:
-        """A user's method, on pieces of the arrays' rows that are padded to a power of two."""
-        function: Callable[..., ArrayLike] = getattr(self, method)
-        n, most = len(arrays[0]), 2 ** (max(1, PIECE // width).bit_length() - 1)
-        check.fits(f"The {what} for these states", 8 * n * width)
-        out = np.empty((n, width))
-        for first in range(0, n, most):
-            count = min(most, n - first)
-            rows = np.minimum(first + np.arange(2 ** (count - 1).bit_length()), n - 1)
-            result = function(weights.copy(), *(array[rows] for array in arrays))
-            checked = check.returned(self, method, what, result, (len(rows), width), finite)
-            out[first : first + count] = checked[:count]
-        return out
+        """The rows are padded to a power of two, by repeating the last."""
+        n = len(arrays[0])
+        padded = 2 ** (n - 1).bit_length()
+        if padded > n:
+            arrays = [array.take(np.arange(padded), axis=0, mode="clip") for array in arrays]
+        result = getattr(self, method)(weights, *arrays)
+        return check.returned(self, method, what, result, (padded, width), finite)[:n]
 
     def _states(self, states: ArrayLike) -> Array:
         if not self.inputs:

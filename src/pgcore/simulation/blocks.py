@@ -33,7 +33,8 @@ def plan_blocks(
 ) -> Blocks:
     """For some `batches` of so many `rollouts` each.
 
-    `capacity` and `terminates` are the environment's. `room_for_two` says whether a block of two
+    `capacity` is the loop's, and `terminates` the environment's.
+    `room_for_two` says whether a block of two
     groups fits the cache; each step has a fixed cost, so that is quicker in a large job.
     """
     total = batches * rollouts

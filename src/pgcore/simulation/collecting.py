@@ -128,7 +128,7 @@ def _record_all(
     actions = environment.actions if detailed else 0
     step_bytes, size = 8 * (1 + states + actions + loop.policy.outputs), len(rollouts)
     check.fits(what, size * step_bytes * (1 if environment.terminates else loop.horizon))
-    unit = environment.capacity or WIDEST_GROUP
+    unit = loop.capacity or WIDEST_GROUP
     if environment.terminates:
         size = unit * max(1, PIECE_BYTES // (step_bytes * loop.horizon * unit))
     pieces, steps = [], 0

@@ -20,6 +20,7 @@ from .blocks import GROUP, plan_blocks
 
 CACHE = 2**20  # bytes that stay near a core
 MOST_PLANS = 16
+PYTHON_BLOCK = 1024  # rollouts that share each call of a policy in Python
 
 
 class Sampling(NamedTuple):
@@ -51,7 +52,15 @@ class Loop:
         self.setup: Setup
         kernel, limits = self.policy.kernel(self.horizon), (self.low, self.high)
         setup = Setup(self.environment.table(), kernel, self.horizon, self.discount, *limits)
-        vars(self).update(kernel=kernel, setup=setup)
+        self.capacity: int
+        """If not 0, it runs Python code, one block at a time, of at most this many rollouts."""
+        numbers = self.environment.states + self.policy.n_parameters
+        for_python = (
+            0 if kernel.compiled else min(PYTHON_BLOCK, max(2, CACHE * 8 // numbers // 2 * 2))
+        )
+        vars(self).update(
+            kernel=kernel, setup=setup, capacity=self.environment.capacity or for_python
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The tables hold addresses, which mean nothing in another process."""
@@ -138,13 +147,11 @@ class Loop:
 
     def _traits(self) -> "Traits":
         environment = self.environment
-        in_turn = bool(environment.capacity) or not self.kernel.compiled
         step_work = self.horizon * (environment.states + self.policy.n_parameters)
         return Traits(
             self.policy.n_parameters,
-            environment.capacity,
+            self.capacity,
             environment.terminates,
-            in_turn,
             step_work,
         )
 
@@ -163,7 +170,6 @@ class Traits(NamedTuple):
     parameters: int
     capacity: int
     terminates: bool
-    one_thread: bool
     episode_work: int
 
 
@@ -186,5 +192,5 @@ def _plan(
     workspace = setup.block_bytes(int((ends - starts).max()), one_theta, scored)
     check.fits("Simulating this policy over this horizon", workspace)
     worthwhile = batches * rollouts * traits.episode_work // MIN_THREADED_WORK
-    threads = 1 if traits.one_thread else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
+    threads = 1 if traits.capacity else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
     return Plan(setup, sampling, blocks, workspace), max(1, threads)
