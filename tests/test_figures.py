@@ -431,3 +431,17 @@ def test_the_log_probability_of_a_most_unlikely_action():
     assert policy.log_probability([2000, -2000], [[1], [1]], [1, 0]).tolist() == [-4000, 0]
     narrow = pg.LinearGaussian(1, 1, 1e-200).log_probability([0], [1], [0])
     assert narrow == pytest.approx(stats.norm.logpdf(0, 0, 1e-200))
+
+
+def test_a_tabular_methods_noisy_curve_is_of_the_policy_that_it_plays():
+    world, method = tabular.four_by_three(), tabular.MonteCarloControl(epsilon=0.3)
+    run = pg.learn(world.task(), method, episodes=2000, rng=0, evaluate="noisy")
+    played = tabular.epsilon_greedy(run.theta.reshape(4, -1).T, 0.3)
+    assert run.returns[-1] == pytest.approx(world.start @ tabular.evaluate_policy(world, played))
+
+
+def test_the_default_method_stays_put_where_no_action_matters():
+    task = pg.Task(pg.LQR(0.9, 1, 0, 0, start=0, start_covariance=1), pg.LinearGaussian(1, 1), 30)
+    env = gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda _: 1.0)
+    for flat in task, pg.Task(env, pg.LinearGaussian(3, 1), 30):
+        assert not pg.learn(flat, episodes=8, rng=0).theta.any()

@@ -225,3 +225,17 @@ pg.learn(pg.tasks.regulator(), pg.Reinforce(4), pg.Adam(0.1), episodes=16, save=
     assert_allclose(learned(16, save=path, resume=True).theta, learned(16).theta)
     assert os.listdir(path.parent) == [path.name]
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_later_state_does_not_replace_told_episodes_that_it_never_heard(tmp_path):
+    task = pg.Task.from_function(np.sum, 2)
+    first, second = (pg.Learner(task, pg.PGPE(4), pg.Adam(1), rng=0) for _ in range(2))
+    for learner, reward in (first, 1.0), (second, 2.0):
+        learner.tell(learner.ask()[0], reward)
+    first.save(path := tmp_path / "run.npz")
+    for learner in first, second:
+        learner.update()
+    with pytest.raises(FileExistsError, match="another run"):
+        second.save(path)
+    first.save(path)
+    assert pg.Learner.load(path, task, pg.PGPE(4), pg.Adam(1)).updates == 1

@@ -220,3 +220,19 @@ def test_threads_stay_within_a_containers_quota(tmp_path, monkeypatch, own, file
     monkeypatch.setattr(_threads, "cpu_quota", lambda: quota)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     assert _threads.count_workers(None) == cores
+
+
+def test_recorded_episodes_with_named_columns_go_by_their_names():
+    frame = pd.DataFrame({"reward": [1.0, 2, 0], "action": [0, 1, 1], "state": [2, 0, 1]})
+    expected = tabular.monte_carlo_q([tabular.Episode(frame.state, frame.action, frame.reward)]).q
+    for episode in frame, frame.to_dict("list"), list(frame.itertuples()):
+        assert_array_equal(tabular.monte_carlo_q([episode]).q, expected)
+    with pytest.raises(ValueError, match="must have the columns"):
+        tabular.monte_carlo_q([frame.rename(columns={"state": "s"})])
+
+
+def test_dense_rewards_for_each_action_follow_sparse_transitions_for_each_action():
+    rng = np.random.default_rng(0)
+    chances, rewards = rng.dirichlet(np.ones(3), (3, 3)), rng.normal(size=(3, 3, 3))
+    mdp = tabular.MDP([scipy.sparse.csr_array(x) for x in chances], list(rewards), discount=0.9)
+    assert_allclose(mdp.rewards, (chances * rewards).sum(axis=2).T)

@@ -1,6 +1,7 @@
 """A run goes on only with its own problem, here or on other processes."""
 
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -297,3 +298,40 @@ def test_two_learns_on_one_learner_take_turns(task, path):
     assert seen == list(range(1, 201))
     alone = pg.learn(task, pg.Reinforce(48), pg.Adam(0.1), episodes=9600, rng=0)
     assert_array_equal(learner.returns, alone.returns)
+
+
+class Wearing(PendulumEnv):
+    """Each episode is harder than the last, by a generator of its own."""
+
+    def __init__(self, costs=None):
+        super().__init__()
+        self.costs, self.wear, self.own = costs or {"time": 0.0}, 0.0, np.random.default_rng(0)
+        self.opened, self.verbose = time.time(), costs is None
+
+    def reset(self, **options):
+        self.wear += self.own.random()
+        return super().reset(**options)
+
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - self.wear - self.costs["time"], *rest
+
+
+@pytest.mark.parametrize("method", [METHOD, ()], ids=["estimator", "default"])
+def test_an_environments_own_state_is_restored_and_its_constants_are_checked(path, method):
+    def learn(episodes, costs=None, **options):
+        return pg.learn(task_on(Wearing(costs)), *method, episodes=episodes, rng=0, **options)
+
+    learn(4, save=path)
+    assert_array_equal(learn(12, {"time": 0.0}, save=path, resume=True).returns, learn(12).returns)
+    with pytest.raises(ValueError, match=r"costs\.time was 0, not 1"):
+        learn(16, {"time": 1.0}, save=path, resume=True)
+
+
+def test_a_study_keeps_each_trials_statistics_and_leaves_the_environment_as_it_was():
+    task = task_on(STATEFUL["rewards"]())
+    study = pg.compare(task, {"a": METHOD}, episodes=4, trials=2, rng=0)
+    counts = [x["NormalizeReward[0].return_rms.count"] for x in study.carried["a"]]
+    assert_allclose(counts, [log["steps"][-1] for log in study.logs["a"]], atol=0.01)
+    assert task.environment.env.return_rms.count < 1
+    assert "NormalizeReward" in study.label
