@@ -13,9 +13,8 @@ from pgcore_api cimport pg_agent, pg_environment, pg_policy, pg_world
 
 cdef enum:
     ALIGNMENT = 16  # a multiple of 64 bytes and of every build's LANES
-    # Both as in blocks.py.
-    MAX_SLOTS = 384
-    FEW_PARAMETERS = 256
+    MAX_SLOTS = 384  # of a block that is compacted
+    FEW_PARAMETERS = 256  # as in blocks.py
 
 cdef struct Swap:
     int live, ended

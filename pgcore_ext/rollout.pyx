@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from block cimport Block, clear, compact, lay_out, turn_to
+from block cimport MAX_SLOTS, Block, clear, compact, lay_out, turn_to
 from credit cimport NO_SCORE, Credit, next_discount
 from interrupts cimport Watch, watch
 from lanes cimport allocate, excess, release, take_moments
@@ -80,6 +80,9 @@ cdef class Plan:
          self.perturbed, self.spread, self.paired, self.numbered) = sampling
         self.edges, self.group, self.groups, self.doubled = blocks
         self.setup, self.blocks, self.workspace = setup, self.edges.shape[0] - 1, workspace
+        compacts = setup.environment.terminates and not setup.environment.capacity
+        if compacts and np.diff(self.edges).max() > MAX_SLOTS:
+            raise ValueError(f"a block whose episodes may end has at most {MAX_SLOTS} rollouts.")
 
 
 @cython.final

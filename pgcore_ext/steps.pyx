@@ -36,7 +36,8 @@ def adam(gradient, mean, square, double new_in_mean, double new_in_square):
     for i in range(d):
         m[i] = old_m[i] + new_in_mean * (g[i] - old_m[i])
         v[i] = old_v[i] + new_in_square * (g[i] * g[i] - old_v[i])
-        direction[i] = m[i] / sqrt(v[i]) if v[i] > 0 else 0 * m[i]
+        direction[i] = m[i] / sqrt(v[i]) if v[i] > 0 else 0
+        direction[i] += 0 * v[i]  # NaN if the square has overflowed
     return results
 
 

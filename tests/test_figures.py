@@ -100,9 +100,9 @@ def test_each_trial_is_evaluated_on_its_own_episodes():
 
 
 def test_trials_that_all_agree_leave_room_for_one_that_would_not():
-    curves = np.array([[0, 1.0, 1]] * 9 + [[0, 0.5, 1]])
-    low, high = pg.Study({"": np.arange(3)}, {"": curves}, {}).band("")
-    assert_allclose([low[0], high[0], low[2], high[2]], [0, 0, 1 - 0.5 * (1 - 0.05**0.1), 1])
+    curves = np.array([[0] + [1.0] * 6] * 9 + [[0] + [0.5] * 5 + [1]])
+    low, high = pg.Study({"": np.arange(7)}, {"": curves}, {}).band("")
+    assert_allclose([low[0], high[0], low[-1], high[-1]], [0, 0, 1 - 0.5 * (1 - 0.05**0.1), 1])
 
 
 def short_corridor():

@@ -200,3 +200,15 @@ def test_an_unwritable_path_is_found_before_learning(task, tmp_path):
     with pytest.raises(FileNotFoundError, match="missing") as error:
         pg.learn(task, episodes=10**8, save=tmp_path / "missing" / "run.npz")
     assert error.value.run.updates == 0
+
+
+def test_episodes_that_break_an_update_can_be_taken_back():
+    learner = pg.Learner(pg.Task.from_function(np.sum, 2), pg.PGPE(2), pg.Adam(1), rng=0)
+    for reward, request in zip([-1e200, 0], learner.ask(), strict=True):
+        learner.tell(request, reward)
+    with pytest.raises(pg.DivergenceError, match="discard"):
+        learner.update()
+    learner.discard()
+    for reward, request in enumerate(learner.ask()):
+        learner.tell(request, reward)
+    assert learner.update().mean_return == 0.5

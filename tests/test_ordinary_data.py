@@ -219,7 +219,7 @@ def test_threads_stay_within_a_containers_quota(tmp_path, monkeypatch, own, file
     quota = _threads.cpu_quota(tmp_path)
     monkeypatch.setattr(_threads, "cpu_quota", lambda: quota)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert _threads.count_workers(None) == cores
+    assert _threads.at_most(10**6, _threads.count_workers(None)) == cores
 
 
 def test_recorded_episodes_with_named_columns_go_by_their_names():

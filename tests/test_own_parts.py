@@ -245,7 +245,14 @@ def test_the_default_method_learns_a_policy_with_or_without_its_derivative():
     [
         *(
             (part, None)
-            for part in [*ESTIMATORS, Theorem(50), Reuse(20), CrossEntropy(), Replaying()]
+            for part in [
+                *ESTIMATORS,
+                pg.Reinforce(2),
+                Theorem(50),
+                Reuse(20),
+                CrossEntropy(),
+                Replaying(),
+            ]
         ),
         *((kind(0.01), None) for kind in (pg.GradientAscent, pg.UnitStep, pg.KLStep, pg.Adam)),
         (pg.LinearGaussian(3, 2, learn_sigma=True), None),
@@ -279,6 +286,10 @@ def undiscounted(self, episodes):
     return pg.Estimate(episodes.summed_scores(weights - weights.mean()).mean(axis=0))
 
 
+def doubled(self, episodes):
+    return pg.Estimate(2 * Theorem().from_episodes(episodes).gradient)
+
+
 def counting(self, task, state, episodes, rng):
     vars(self)["rng"] = own = vars(self).get("rng", np.random.default_rng(0))
     return CrossEntropy.update(self, task, state, episodes, own)
@@ -298,6 +309,11 @@ GAUSSIAN = 2, pg.Gaussian(2)
                 from_episodes=lambda _, x: pg.Estimate(-Theorem().from_episodes(x).gradient),
             )(50),
             "downhill",
+        ),
+        (with_fault(Theorem, from_episodes=doubled)(3), "is biased by"),
+        (
+            with_fault(Linear, backward=lambda *x: Linear.backward(*x) * 1.001)(*GAUSSIAN),
+            "differences",
         ),
         (
             with_fault(Linear, backward=lambda *x: Linear.backward(*x) * [1, 1, 1, 0.9])(*GAUSSIAN),
@@ -337,7 +353,7 @@ def returning(base, name, value, *arguments):
         (Theorem, "propose", THETA, "must return a Proposal"),
         (CrossEntropy, "init", THETA, "must return a state"),
         (CrossEntropy, "init", {"theta": THETA, "seen": [1, 2]}, "cannot be saved: 'seen'"),
-        (CrossEntropy, "propose", pg.Proposal(np.zeros((4, 3))), r"shape \(4, 2\)"),
+        (CrossEntropy, "propose", pg.Proposal(np.zeros((4, 3))), r"\(n, 2\), got \(4, 3\)"),
         (CrossEntropy, "propose", pg.Proposal([0, np.nan], 4), "NaN"),
         (CrossEntropy, "update", {"theta": THETA}, r"must return \(state, figures\)"),
         (CrossEntropy, "update", ({"theta": THETA[:1]}, {}), r"shape \(2,\)"),
@@ -398,3 +414,74 @@ def test_a_method_that_remembers_returns_forgets_those_of_another_problem(tmp_pa
         options = {"theta": [0, 0], "rng": 0, "save": tmp_path / "run", "resume": True}
         run = pg.learn(lambda x, c=shift: c - x @ x, careful, episodes=episodes, **options)
         assert run.state["round"] == rounds
+
+
+def test_a_policy_in_python_runs_many_episodes_that_end_at_different_times():
+    theta = np.array([0, 0, 0, 0, 0, 0, 2.0, 2])
+    compiled, python = (
+        pg.Task(pg.CartPole(), policy, 200).rollout(theta, 1500, rng=0).lengths
+        for policy in (pg.LinearSoftmax(4, 2), Linear(4, pg.Categorical(2)))
+    )
+    assert_array_equal(python, compiled)
+
+
+def test_wrong_shapes_do_not_reach_a_kernel():
+    with pytest.raises(ValueError, match="must have shape"):
+        pg.MLPGaussian(4, 2, (900, 900)).forward(np.zeros(3), np.zeros((1, 4)))
+    batch = TASK.rollout(THETA, 3)
+    for edited in (
+        replace(batch, lengths=batch.lengths * 10**6),
+        replace(batch, noise=batch.noise[:1]),
+    ):
+        with pytest.raises(ValueError, match="edited"):
+            pg.Reinforce().from_episodes(edited)
+
+
+def test_what_propose_writes_reaches_update_and_init_may_move_the_start(tmp_path):
+    class Stashing(pg.Method):
+        def init(self, task, theta):
+            return {"theta": theta + 1}
+
+        def propose(self, task, state, rng):
+            state["noise"] = rng.normal(size=(4, 2))
+            return pg.Proposal(state["theta"] + state["noise"], paired=True)
+
+        def update(self, task, state, episodes, rng):
+            assert_allclose(episodes.thetas - state["theta"], state["noise"])
+            return {"theta": episodes.thetas[episodes.returns.argmax()], "last": episodes}, {}
+
+    options = {"theta": THETA, "rng": 0}
+    pg.Learner(TASK, Stashing(), **options).save(path := tmp_path / "run")
+    for episodes in 4, 12:
+        run = pg.learn(TASK, Stashing(), episodes=episodes, save=path, resume=True, **options)
+    assert_array_equal(run.theta, pg.learn(TASK, Stashing(), episodes=12, **options).theta)
+    assert pg.Learner.load(path, TASK, Stashing()).state["last"].paired
+
+
+def test_a_natural_estimator_from_a_mixin_gets_its_fisher_norm():
+    class Mixin:
+        def from_episodes(self, episodes):
+            return pg.Estimate(pg.NaturalGradient().from_episodes(episodes).gradient)
+
+    class Natural(Mixin, pg.Estimator):
+        natural = True
+
+        def __init__(self, rollouts):
+            self.rollouts = rollouts
+
+    own, built_in = (
+        pg.learn(TASK, kind(9), pg.KLStep(0.1), episodes=27, rng=0).log
+        for kind in (Natural, pg.NaturalGradient)
+    )
+    for name in "episodes", "steps", "return", "kl":
+        assert_allclose(own[name], built_in[name])
+
+
+def test_a_setting_that_is_a_function_is_known_by_its_name(tmp_path):
+    def task(activation):
+        vars(policy := Linear(2, pg.Gaussian(1)))["activation"] = activation
+        return replace(TASK, policy=policy)
+
+    pg.Learner(task(np.tanh)).save(tmp_path / "run")
+    with pytest.raises(ValueError, match="activation was tanh, not cos"):
+        pg.Learner.load(tmp_path / "run", task(np.cos))

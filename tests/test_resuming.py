@@ -335,3 +335,11 @@ def test_a_study_keeps_each_trials_statistics_and_leaves_the_environment_as_it_w
     assert_allclose(counts, [log["steps"][-1] for log in study.logs["a"]], atol=0.01)
     assert task.environment.env.return_rms.count < 1
     assert "NormalizeReward" in study.label
+
+
+def test_a_function_keeps_its_bounds_on_other_processes(processes):
+    task = pg.Task.from_function(np.sum, 3, bounds=(-0.3, 0.3))
+    local, remote = (
+        pg.Reinforce(200).estimate(task, np.zeros(3), rng=0, executor=x) for x in (None, processes)
+    )
+    assert_array_equal(remote.gradient, local.gradient)

@@ -5,6 +5,10 @@ from numpy.testing import assert_allclose
 import pgcore as pg
 
 
+def test_adam_reports_a_gradient_that_it_cannot_square():
+    assert np.isnan(pg.Adam(1).direction(pg.Estimate(np.array([1e160])), (), 0)[0]).all()
+
+
 def changes(step, gradients):
     memory, out = (), []
     for update, gradient in enumerate(np.asarray(gradients, dtype=float)):

@@ -109,7 +109,8 @@ cdef class Backups:
                 left = 0
                 for state in range(self.states):
                     for action in range(self.actions if now[state] > 1e-300 else 0):
-                        flow, row = now[state] * policy[state, action], state * self.actions + action
+                        row = state * self.actions + action
+                        flow = now[state] * policy[state, action]
                         if flow:
                             total += flow * self.rewards[row]
                             size += flow * fabs(self.rewards[row])

@@ -16,18 +16,8 @@ import numpy as np
 
 # What comes from these calls, or has such a name, differs between sessions and changes no return.
 SESSION_CALLS = {"time", "perf_counter", "monotonic", "now", "getpid", "uuid4", "mkdtemp"}
-SESSION_NAMES = {
-    "verbose",
-    "debug",
-    "quiet",
-    "log",
-    "logger",
-    "dir",
-    "path",
-    "file",
-    "host",
-    "port",
-}
+SESSION_NAMES = {"verbose", "debug", "quiet", "log", "logger", "dir", "path", "file"}
+SESSION_NAMES |= {"host", "port"}
 PLAIN = (int, float, str, Enum, tuple, list, dict, np.ndarray, np.generic, type(None))
 ABSENT = object()
 
@@ -76,8 +66,8 @@ def _members(thing: Any) -> Iterator[tuple[str, Any]]:
 
 def _own(thing: Any) -> dict[str, Any]:
     """On Python 3.11 `vars` slows an object for good, so an environment is read name by name."""
-    if not hasattr(thing, "step"):
-        return vars(thing)
+    if not hasattr(thing, "unwrapped"):
+        return dict(vars(thing))
     values = ((name, getattr(thing, name, ABSENT)) for name in _mentioned_by(thing.__class__))
     return {name: value for name, value in values if value is not ABSENT}
 

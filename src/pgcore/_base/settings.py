@@ -37,6 +37,7 @@ def constants_of(part: Any) -> dict[str, Any]:
     names = [field.name for field in fields(part) if field.init] if is_dataclass(part) else []
     found = {name: getattr(part, name) for name in names}
     if not type(part).__module__.startswith("pgcore."):
+        found |= {name: x for name, x in vars(part).items() if callable(x)}
         found |= {x.name: x.value for x in attributes_of(part) if not x.variable}
     return {name: value for name, value in found.items() if not name.startswith("_")}
 
@@ -74,7 +75,7 @@ def _text(value: Any) -> str:
     if isinstance(value, tuple | np.ndarray):
         text = ", ".join(map(_text, value if isinstance(value, tuple) else value.flat))
         return text if len(text) < 100 else f"text with CRC {zlib.crc32(text.encode()):08x}"
-    return "a function" if callable(value) else type(value).__name__
+    return getattr(value, "__name__", "a function") if callable(value) else type(value).__name__
 
 
 def _numbers(array: NDArray[Any]) -> str:

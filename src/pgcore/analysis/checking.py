@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import tasks
 from .._base import checks
 from .._base.checks import Array
 from .._base.compute import Compute
 from .._base.seeds import draw_keys
+from ..environments import LQR
 from ..environments.python import InPython
 from ..environments.turns import Turn
+from ..episodes import Episodes
 from ..estimators import Estimate, Estimator, NaturalGradient
 from ..features import Features
 from ..methods import Adam, Method, Step
@@ -27,18 +28,20 @@ from .closed_forms import exact
 from .diagnosis import repeat
 from .trials import unshared
 
-HORIZON = 6  # short, so that a bias stands out from the noise
+HORIZON = 4  # short, so that a bias stands out from the noise
 DISCOUNT = 0.7
+PLANT = LQR([[0.9, 0.3], [-0.3, 0.9]], [[0.5], [1.0]], 1.0, 0.1, start=1.0, start_covariance=0.1)
 SPREAD = 0.3  # of θ around its start, where zeros might hide a fault
 
 DIFFERENCES = 1e-2, 1e-3, 1e-5  # the best counts, since float32 needs a long one and a kink a short
-SCORE_TOLERANCE = 0.02
+TOLERANCE, FLOAT32_TOLERANCE = 1e-5, 3e-3
+KINKED = 0.1  # the share of steps whose differences may straddle a kink
 MOST_DIFFERENCED = 100  # parameters; the others are tried together
 
-EPISODES, FEWEST_REPEATS, MOST_REPEATS = 50_000, 100, 2000
 GROUPS = 20  # of successive estimates, which are nearly independent even if they share episodes
+FIRST_REPEATS, MOST_REPEATS, MOST_IN_A_RUN, MOST_EPISODES = 200, 20_000, 2000, 10**6
+PRECISE, UNDECIDED = 0.01, 0.1  # standard errors of the mean, relative to its size
 MOST_ERRORS = 5.0  # standard errors, which chance exceeds once in 10,000 times
-
 DETOUR = 0.1  # of θ, where the episodes that an estimator remembers come from
 
 UPDATES = 6
@@ -54,8 +57,8 @@ def check(part: Any, task: Task | None = None) -> list[str]:
     - An estimator's mean must be the exact gradient or, unless it is `unbiased`, point uphill.
     - With any part, a run that is saved and resumed must equal one that is not.
 
-    :param task: By default a small regulator, or for a policy one that shows it random states.
-        Give your own if the part needs it. For an estimator it must have an `exact` gradient.
+    :param task: By default a regulator with two states, or for a policy one that shows it random
+        states. Give your own if the part needs it. For an estimator it needs an `exact` gradient.
     """
     if task is not None:
         checks.instance("task", task, Task, "a Task")
@@ -71,7 +74,7 @@ class _Failure(Exception):
 
 
 def _tests(part: Any, given: Task | None) -> Iterator[str]:
-    task = given or replace(tasks.regulator(), horizon=HORIZON, discount=DISCOUNT)
+    task = given or Task(PLANT, LinearGaussian(2, 1), HORIZON, discount=DISCOUNT)
     if isinstance(part, Features):
         linear = LinearSoftmax if task.policy.discrete else LinearGaussian
         part = linear(task.environment.observed, task.policy.outputs, features=part)
@@ -94,14 +97,13 @@ def _tests(part: Any, given: Task | None) -> Iterator[str]:
 
 
 def _somewhere(task: Task) -> Array:
-    return task.clip(
-        task.initial_theta(0) + SPREAD * np.random.default_rng(0).normal(size=task.n_parameters)
-    )
+    offset = SPREAD * np.random.default_rng(0).normal(size=task.n_parameters)
+    return task.clip(task.initial_theta(0) + offset)
 
 
 def _policy_tests(task: Task) -> Iterator[str]:
     policy, theta = task.policy, _somewhere(task)
-    episodes = task.rollout(theta, 8, rng=0).episodes
+    episodes = task.rollout(theta, 12, rng=0).episodes
     if policy.inputs:
         states = episodes.observations[:16]
         together = policy.outputs_at(theta, states)
@@ -111,10 +113,13 @@ def _policy_tests(task: Task) -> Iterator[str]:
                 "gives a state other outputs alone than among others, or on another call."
             )
         yield "Each state's outputs depend on that state alone."
-    if not policy.has_score:
-        return
+    if policy.has_score:
+        single = policy.inputs and np.array_equal(together, together.astype(np.float32))
+        yield _scores_match(episodes, FLOAT32_TOLERANCE if single else TOLERANCE)
 
-    d, rng = len(theta), np.random.default_rng(0)
+
+def _scores_match(episodes: Episodes, tolerance: float) -> str:
+    theta, d, rng = episodes.theta, len(episodes.theta), np.random.default_rng(0)
     chosen = np.sort(rng.permutation(d)[:MOST_DIFFERENCED])
     directions = {f"theta[{i}]": 1.0 * (np.arange(d) == i) for i in chosen}
     directions["a random direction"] = rng.normal(size=d) / np.sqrt(d)
@@ -124,40 +129,51 @@ def _policy_tests(task: Task) -> Iterator[str]:
         for h in DIFFERENCES:
             above, below = (episodes.log_probabilities_at(theta + x * direction) for x in (h, -h))
             differences = (above - below) / (2 * h)
-            size = abs(differences).sum() + SCORE_TOLERANCE * usual
-            errors.append(abs(slopes - differences).sum() / (size or 1.0))
-        if (worst := max(worst, min(errors))) > SCORE_TOLERANCE:
+            misses = np.sort(abs(slopes - differences))[: round((1 - KINKED) * len(slopes))]
+            errors.append(misses.sum() / (abs(differences).sum() + usual / 10 or 1.0))
+        if (worst := max(worst, min(errors))) > tolerance:
             raise _Failure(
-                f"has scores that are {worst:.0%} off the differences of its log-probability, "
+                f"has scores that are {worst:.2%} off the differences of its log-probability, "
                 f"along {name}. Its backward must be the derivative of its forward."
             )
-    yield f"The scores match differences of the log-probability to {worst:.0e}."
+    return f"The scores match differences of the log-probability to {worst:.0e}."
 
 
 def _points_uphill(task: Task, estimator: Estimator) -> str:
     theta = _somewhere(task)
     truth = exact(task, theta)
-    repeats = (
-        min(MOST_REPEATS, max(FEWEST_REPEATS, EPISODES // estimator.rollouts)) // GROUPS * GROUPS
-    )
-    groups = (
-        _estimates(task, estimator, theta, repeats).reshape(GROUPS, -1, len(theta)).mean(axis=1)
-    )
-    mean, error = groups.mean(axis=0), groups.std(axis=0, ddof=1) / np.sqrt(GROUPS)
     target = truth.natural_gradient if estimator.natural else truth.gradient
-    bias = np.linalg.norm(mean - target) / np.linalg.norm(target)
-    if not mean @ truth.gradient > 0:
+    mean, error = _mean_estimate(task, estimator, theta)
+    bias, chance = np.linalg.norm([mean - target, error], axis=1) / np.linalg.norm(target)
+    if mean @ truth.gradient < -MOST_ERRORS * error @ abs(truth.gradient):
         raise _Failure(f"points downhill: its mean is {mean}, and the gradient {truth.gradient}.")
-    if not estimator.unbiased:
-        cosine = mean @ target / (np.linalg.norm(mean) * np.linalg.norm(target))
-        return f"The mean points uphill, {np.degrees(np.arccos(min(cosine, 1))):.1f}° off the gradient."
-    if np.any(abs(mean - target) > MOST_ERRORS * error + 1e-9 * abs(target).max()):
+    if estimator.unbiased and np.any(abs(mean - target) > MOST_ERRORS * error + 1e-9 * abs(target)):
         raise _Failure(
             f"is biased by {bias:.0%}: its mean is {mean} ± {error}, and the gradient {target}. "
             "If that is by design, give its class `unbiased = False`."
         )
-    chance = np.linalg.norm(error) / np.linalg.norm(target)
-    return f"The mean is {bias:.1%} off the exact gradient, with a standard error of {chance:.1%}."
+    if np.linalg.norm(error) >= UNDECIDED * np.linalg.norm(mean):
+        return f"Its mean, {mean} ± {error}, is too noisy to judge; try more rollouts."
+    if estimator.unbiased:
+        return f"The mean is {bias:.1%} ± {chance:.1%} off the exact gradient."
+    cosine = np.clip(mean @ target / (np.linalg.norm(mean) * np.linalg.norm(target)), -1, 1)
+    return f"The mean is {np.degrees(np.arccos(cosine)):.1f}° off the exact gradient."
+
+
+def _mean_estimate(task: Task, estimator: Estimator, theta: Array) -> tuple[Array, Array]:
+    """And its standard error. A first sample tells how many repeats would be precise."""
+
+    def of(repeats: int) -> tuple[Array, Array]:
+        estimates = _estimates(task, estimator, theta, repeats // GROUPS * GROUPS)
+        groups = estimates.reshape(GROUPS, -1, len(theta)).mean(axis=1)
+        return groups.mean(axis=0), groups.std(axis=0, ddof=1) / np.sqrt(GROUPS)
+
+    mean, error = of(FIRST_REPEATS)
+    wanted = (PRECISE if estimator.unbiased else UNDECIDED / 2) * np.linalg.norm(mean)
+    needed = int(FIRST_REPEATS * (np.linalg.norm(error) / (wanted or 1.0)) ** 2)
+    most = MOST_IN_A_RUN if estimator.remembers else MOST_REPEATS
+    repeats = min(needed, most, MOST_EPISODES // estimator.rollouts)
+    return of(repeats) if repeats > FIRST_REPEATS else (mean, error)
 
 
 def _estimates(task: Task, estimator: Estimator, theta: Array, repeats: int) -> Array:
@@ -172,17 +188,9 @@ def _estimates(task: Task, estimator: Estimator, theta: Array, repeats: int) -> 
             found.append(run.estimate.gradient)
         return len(found) == repeats
 
-    options: dict[str, Any] = {"rng": 0, "evaluate": False, "progress": False}
     step = _ThereAndBack(DETOUR / np.sqrt(len(theta)))
-    learn(
-        replace(task, bounds=None),
-        estimator,
-        step,
-        theta=theta,
-        episodes=checks.MAX_ROLLOUTS,
-        callback=record,
-        **options,
-    )
+    run = Learner(replace(task, bounds=None), estimator, step, theta=theta, rng=0, evaluate=False)
+    learn(run, episodes=checks.MAX_ROLLOUTS, callback=record, progress=False)
     return np.array(found)
 
 
@@ -200,7 +208,11 @@ def _resumes(task: Task, method: Callable[[], tuple[Any, ...]]) -> str:
     if not np.array_equal(after(UPDATES).theta, whole):
         raise _Failure("learns differently with the same seed; take all randomness from rng.")
     with tempfile.TemporaryDirectory() as folder:
-        after(UPDATES // 2).save(path := Path(folder, "run.npz"))
+        halfway, path = after(UPDATES // 2), Path(folder, "run.npz")
+        try:
+            halfway.save(path)
+        except TypeError as error:
+            raise _Failure(f"keeps something in itself. {error}") from None
         resumed = go_on(Learner.load(path, task, *method()), UPDATES).theta
     if not np.array_equal(resumed, whole):
         raise _Failure(

@@ -51,7 +51,7 @@ def compare(
     An entry may also be a `Method`, or None for the recommended one. Trials are independent. Trial
     i has the same seed under every method, and does not depend on how many trials or which other
     methods there are. An `executor` gets one trial at a time. `evaluate` chooses the curves, as
-    for a `Learner`.
+    for a `Learner`; a function may be called from several threads at once.
 
     A trial that diverges or raises is listed in the study's `failures`, and the others go on.
     Ctrl-C returns the study so far.
@@ -131,10 +131,8 @@ def _on_executor(task: Task, jobs: list[Job], executor: Executor, threads: int) 
             if (error := future.exception()) is None:
                 job.finished, job.learned = future.result(), True
             elif isinstance(error, Exception):
-                job.finished, job.errors = (
-                    [job.trials(task)[0]._replace(failure=text_of(error))],
-                    {0: error},
-                )
+                job.finished = [job.trials(task)[0]._replace(failure=text_of(error))]
+                job.errors = {0: error}
 
 
 def _submit(executor: Executor, task: Task, job: Job, threads: int) -> Future[list[Trial]]:

@@ -5,6 +5,7 @@ import numpy as np
 from .._base.checks import Array
 
 TIE = 1e-12  # the relative spread of trials that count as equal
+EARLY, LAGGING, LAG = 4, 2, 2  # in the first updates, allow for so many trials so many behind
 
 
 @np.errstate(all="ignore")  # one trial, or a failed one, gives NaN
@@ -27,9 +28,15 @@ def interval_of_mean(curves: Array, confidence: float) -> tuple[Array, Array]:
     above = np.fmax(reach, -_unskewed(-reach, skewness, n))
     low, high = size * (mean - below * spread), size * (mean + above * spread)
 
+    # Steps such as Adam's begin alike in nearly every trial, and a rare one falls behind.
+    points, level = np.arange(curves.shape[1]), size * mean
+    progress = np.nan_to_num(level - level[np.maximum(points - LAG, 0)])
+    held_back = level - progress * (LAGGING / n) * (points <= EARLY) * (spread > TIE).any()
+    low, high = np.minimum(low, held_back), np.maximum(high, held_back)
+
     # Trials that all agree, as on a bandit's best arm, do not show that every trial would.
     # Of those that might not, the best guess is that they are where the last straggler was.
-    tied, points = spread <= TIE, np.arange(curves.shape[1])
+    tied = spread <= TIE
     last_untied = np.maximum.accumulate(np.where(tied, -1, points))
     unseen_share = (1 - (1 - confidence) ** (1 / n)) * (tied & (last_untied >= 0))
     low += unseen_share * np.fmin(curves.min(axis=0)[last_untied] - low, 0)

@@ -91,11 +91,12 @@ class Job:
         """Or 0 at the end. The live trials are always equally far."""
         for i in self._live():
             run = self._runs[i]
-            if len(run.log.waiting) >= run.log.patience:
+            if run.log.due:
                 self._each(Run.catch_up_if_due, compute)
             try:
                 if i not in self.errors:
-                    return run.next_size() * (run.now.episodes + run.next_size() <= self.episodes)
+                    size = run.next_size()
+                    return size if run.now.episodes + size <= self.episodes else 0
             except Exception as error:
                 self.errors[i] = error
         return 0
@@ -121,11 +122,11 @@ class Job:
                 self.errors[i] = error
 
     def _trials(self, otherwise: str | None) -> list[Trial]:
-        trials = []
+        trials, ignored = [], (Exception, KeyboardInterrupt) if otherwise else (Exception,)
         for i, run in enumerate(self._runs):
             failure = text_of(self.errors[i]) if i in self.errors else otherwise
             with run.lock:  # after Ctrl-C, its thread may still be at work
-                with suppress(Exception, *[KeyboardInterrupt] * bool(otherwise)):
+                with suppress(*ignored):
                     # By then, no episode of the user's may start.
                     run.log.catch_up(run.now.updates, 1, evaluate=not run.log.curve.prompt)
                 theta, log = run.now.state["theta"], as_table(run.log.rows(1))

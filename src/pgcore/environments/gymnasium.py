@@ -105,7 +105,7 @@ class Gymnasium(InPython):
         )
 
     def settings(self) -> dict[str, Any]:
-        """An array, list or dict that has changed since the first episode is no constant after all."""
+        """A container that has changed since the first episode is no constant after all."""
         constants, before = self._stack.constants(), self._unstepped or {}
         now = _containers_of(constants)
         return {key: x for key, x in constants.items() if before.get(key) in (None, now.get(key))}

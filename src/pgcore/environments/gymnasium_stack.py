@@ -21,29 +21,12 @@ from .._base.settings import describe, is_numeric
 NEUTRAL = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
 NEUTRAL |= {"RecordVideo", "RenderCollection", "HumanRendering", "DictInfoToList"}
 # Arguments and attributes that bear only on pictures, or that the horizon stands for.
-IGNORED = {
-    "env",
-    "spec",
-    "xml_file",
-    "fullpath",
-    "max_episode_steps",
-    "vectorization_mode",
-    "vector_kwargs",
-}
+IGNORED = {"env", "spec", "xml_file", "fullpath", "max_episode_steps"}
+IGNORED |= {"vectorization_mode", "vector_kwargs"}
 IGNORED |= {"wrappers", "default_camera_config", "max_geom", "visual_options", "metadata"}
 IGNORED |= {"mujoco_renderer", "_np_random", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 FOR_PICTURES = ("render_", "screen_", "camera_")
-MUJOCO_PHYSICS = (
-    "body_",
-    "jnt_",
-    "dof_",
-    "geom_",
-    "actuator_",
-    "tendon_",
-    "eq_",
-    "hfield_",
-    "qpos",
-)
+MUJOCO_PHYSICS = tuple("body_ jnt_ dof_ geom_ actuator_ tendon_ eq_ hfield_ qpos".split())  # noqa: SIM905
 
 
 def layers_of(env: Any) -> list[Any]:

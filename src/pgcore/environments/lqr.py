@@ -87,7 +87,7 @@ class LQR(Environment):
     def expected_returns(
         self, gains: Array, variances: Array, horizon: int, discount: float
     ) -> Array:
-        """Under each of some laws u = gain (x, 1) + noise: (m, actions, states + 1) and (m, actions).
+        """Under laws u = gain (x, 1) + noise, of shapes (m, actions, states + 1) and (m, actions).
 
         :meta private:
         """
@@ -95,7 +95,7 @@ class LQR(Environment):
 
     @cached_property
     def _affine(self) -> tuple[Array, ...]:
-        """With a constant 1 after the state: A, B, Q, R, the noise, and the start's second moment."""
+        """With a 1 after the state: A, B, Q, R, the noise, and the start's second moment."""
         n, mean = self.states, np.append(self.start, 1)
         a, q, noise, start = np.zeros((4, n + 1, n + 1))
         a[:n, :n], a[n, n], q[:n, :n] = self.A, 1, self.Q

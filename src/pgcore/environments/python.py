@@ -77,7 +77,7 @@ class Function(InPython):
         self._open(1, turn or Turn(), low, high)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self.function, self.actions)
+        return Function, (self.function, self.actions, *self._limits.T)
 
     def in_task(self, horizon: int, low: Array, high: Array) -> Self:
         size = self.actions

@@ -1,6 +1,6 @@
 """Episodes from anywhere: a simulation, logs, a robot."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Self, TypeAlias
@@ -22,7 +22,7 @@ from .layout import Layout, require_finite
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 BY_STEP = "rewards", "observations", "actions", "noise", "log_probabilities"
-BY_EPISODE = "lengths", "terminated", "final_observations", "thetas"
+OF_THE_TASK = "policy", "discount", "explore", "bounds", "workers"
 ARGUMENTS = {"observations": "states", "final_observations": "final_states"}  # that supply them
 
 
@@ -115,17 +115,11 @@ class Episodes:
             sigma = tuple(check.shaped("sigma", sigma, epsilon.shape[1:]).tolist())
         columns = layout.columns(states, final_states, terminated) | {"noise": epsilon}
         self._from_logs(layout, columns, discount)
-        self.theta, distribution = (
-            np.zeros(epsilon.shape[1] * phi.shape[1]),
-            _noisy(epsilon.shape[1], sigma),
-        )
-        self._given_scores = LinearScores(
-            distribution, self.theta, phi, epsilon, self.spans, shared
-        )
-        self._given_scores.linear = True
-        self._unchecked = (
-            (("noise", epsilon),) if shared else (("noise", epsilon), ("features", phi))
-        )
+        self.theta = np.zeros(epsilon.shape[1] * phi.shape[1])
+        distribution = _noisy(epsilon.shape[1], sigma)
+        scores = LinearScores(distribution, self.theta, phi, epsilon, self.spans, shared)
+        self._given_scores, scores.linear = scores, True
+        self._unchecked = (("noise", epsilon), *([] if shared else [("features", phi)]))
         return self
 
     @classmethod
@@ -163,7 +157,7 @@ class Episodes:
 
     @classmethod
     def of_columns(cls, columns: Columns, theta: Array, **attributes: Any) -> Self:
-        """From checked arrays, under the names of `BY_STEP` and `BY_EPISODE`.
+        """From checked arrays, each named as its property.
 
         :meta private:
         """
@@ -210,7 +204,7 @@ class Episodes:
 
     @property
     def noise(self) -> Array:
-        """Each action minus its mean at `theta`, (steps, outputs). A discrete one counts as one-hot."""
+        """Each action minus its mean at `theta`, (steps, outputs). A choice counts as one-hot."""
         return self._column("noise")
 
     @property
@@ -259,9 +253,8 @@ class Episodes:
         policy = self._policy("log-probabilities")
         theta, steps = check.parameters(theta, policy.n_parameters), self._steps(self.actions)
         outputs = policy.outputs_along(theta, steps)
-        return policy.distribution.log_probability(
-            outputs, steps.actions, theta[policy.n_weights :]
-        )
+        spread = theta[policy.n_weights :]
+        return policy.distribution.log_probability(outputs, steps.actions, spread)
 
     def summed_scores(self, weights: ArrayLike | None = None) -> Array:
         """Each episode's Σ_t w_t ψ_t, (n, d), for `weights` (steps,) that are by default 1."""
@@ -273,9 +266,8 @@ class Episodes:
         check.fits("The scores of every step", 8 * self.spans.rows * len(self.theta))
         out, sums = np.zeros((self.spans.rows, len(self.theta))), self.score_sums
         for scores, rows in sums.each_stretch():
-            taken = (
-                np.diff(rows, axis=0, prepend=rows[:1] - 1) > 0
-            )  # an ended episode's row repeats
+            # An episode that has ended repeats its last row.
+            taken = np.diff(rows, axis=0, prepend=rows[:1] - 1) > 0
             out[rows[taken]] = scores[:, taken].T
         return self._finite(out)
 
@@ -287,7 +279,9 @@ class Episodes:
     def at(self, theta: ArrayLike) -> Self:
         """The same episodes, with their scores and noise taken at other parameters."""
         theta = check.parameters(theta, self._policy("scores at another θ").n_parameters).copy()
-        return self.with_columns(self.columns(), theta)
+        moved = self.with_columns(self.columns(), theta)
+        moved.paired = self.paired
+        return moved
 
     def __len__(self) -> int:
         return self.spans.n
@@ -300,7 +294,9 @@ class Episodes:
 
     def __add__(self, later: "Episodes") -> "Episodes":
         check.instance("what is added", later, Episodes, "Episodes")
-        return Episodes.join([self, later])
+        if len({(len(x.theta), x.explore, x.discount) for x in (self, later)}) > 1:
+            raise ValueError("batches must agree in their policy, noise and discount to be joined.")
+        return later.with_columns(concatenated([self.columns(), later.columns()]))
 
     def __repr__(self) -> str:
         return f"<Episodes: {len(self)} of them, for {len(self.theta)} parameters>"
@@ -309,18 +305,6 @@ class Episodes:
         return {k: x for k, x in vars(self).items() if k not in ("_log", "_policy_scores")}
 
     # The same in the forms that the built-in estimators and the saved files use.
-
-    @staticmethod
-    def join(batches: Iterable["Episodes"]) -> "Episodes":
-        """They keep the columns that all have, and take `theta` from the last.
-
-        :meta private:
-        """
-        batches = list(batches)
-        parts, last = [batch.columns() for batch in batches], batches[-1]
-        if len({(len(batch.theta), batch.explore, batch.discount) for batch in batches}) > 1:
-            raise ValueError("batches must agree in their policy, noise and discount to be joined.")
-        return last.with_columns(concatenated(parts))
 
     def columns(self) -> Columns:
         """All that does not depend on `theta`, from which `of_columns` makes the batch again.
@@ -332,20 +316,14 @@ class Episodes:
             self._column("actions")
         if self.explore:
             self._column("log_probabilities")
-        return {
-            name: column
-            for name, column in self._columns.items()
-            if name not in ("noise", "indices")
-        }
+        return {name: x for name, x in self._columns.items() if name not in ("noise", "indices")}
 
     def with_columns(self, columns: Columns, theta: Array | None = None) -> Self:
         """Other episodes of the same task.
 
         :meta private:
         """
-        shared = {
-            x: getattr(self, x) for x in ("policy", "discount", "explore", "bounds", "workers")
-        }
+        shared = {name: getattr(self, name) for name in OF_THE_TASK}
         return self.of_columns(columns, self.theta if theta is None else theta, **shared)
 
     def without(self, name: str) -> Self:
@@ -357,15 +335,13 @@ class Episodes:
 
         :meta private:
         """
+        episodes = np.arange(len(self))[episodes]
         columns, starts = self.columns(), self.spans.starts[episodes]
         rows, cut = ranges(starts, lengths), lengths < self.spans.lengths[episodes]
         kept = {name: x[rows if name in BY_STEP else episodes] for name, x in columns.items()}
         if cut.any():
             following = self.observations[np.minimum(starts + lengths, self.spans.rows - 1)]
-            kept["final_observations"] = np.where(
-                cut[:, None], following, kept["final_observations"]
-            )
-            kept["terminated"] = kept["terminated"] & ~cut
+            kept["final_observations"][cut], kept["terminated"][cut] = following[cut], False
         return self.with_columns(kept | {"lengths": lengths})
 
     def last_known_observations(self) -> Array:
@@ -446,8 +422,8 @@ class Episodes:
             if (self.thetas == self.theta).all():
                 return {name: self.log_probabilities_at(self.theta)}
             return {name: np.concatenate([self._acted(i) for i in range(len(self))])}
-        if self._details is not None and name in (details := self._details()):
-            return details | self._columns
+        if self._details is not None and name in ("observations", "final_observations", "actions"):
+            return {key: x for key, x in self._details().items() if key != "noise"} | self._columns
         raise ValueError(f"these episodes came without {ARGUMENTS.get(name, name)}.")
 
     def _acted(self, episode: int) -> Array:
@@ -473,9 +449,8 @@ class Episodes:
     def _policy_scores(self) -> Scores:
         policy = self._policy("scores")
         self._require_noise()
-        scores = policy.scores_along(
-            self.theta, self._steps(self._columns.get("actions")), self.noise
-        )
+        steps = self._steps(self._columns.get("actions"))
+        scores = policy.scores_along(self.theta, steps, self.noise)
         scores.linear = policy.linear
         return scores
 
@@ -486,7 +461,10 @@ class Episodes:
 
     def _require_noise(self) -> None:
         if not self.explore:
-            raise ValueError("episodes must come from explore=True, or they have no scores.")
+            raise ValueError(
+                "these episodes ran without the policy's noise, so they have no scores. "
+                "Give explore=True to their Proposal or rollout."
+            )
         self._policy("log-probabilities").distribution.require_score()
 
     def _finite(self, result: Array) -> Array:

@@ -1,5 +1,6 @@
 """The interface that every estimator meets."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -17,9 +18,10 @@ from .._base.seeds import Keys, Seed, one_key
 from .._base.threads import count_workers
 from ..episodes import Episodes
 from ..simulation import Proposal, Rollouts, Task
-from ..simulation.collecting import collect
+from ..simulation.collecting import checked_proposal, collect
 from ..simulation.loop import Sampling
 from . import fused
+from .critic import episodes_to_remember
 from .estimate import Estimate
 from .summaries import Regression, Summary, Sums
 
@@ -52,8 +54,10 @@ class Estimator(ABC):
         vars(self)["rollouts"] = check.integer("rollouts", self.rollouts, *limits)
 
     def __init_subclass__(cls) -> None:
-        if "from_episodes" in vars(cls):
+        if "from_episodes" in vars(cls) or not hasattr(cls.from_episodes, "__wrapped__"):
             cls.from_episodes = _checked(cls)  # type: ignore[method-assign]
+        if "__init__" in vars(cls):  # which may set `rollouts` as any class would
+            cls.__setattr__ = object.__setattr__  # type: ignore[method-assign]
 
     @abstractmethod
     def from_episodes(self, episodes: Episodes, **options: Any) -> Estimate:
@@ -79,7 +83,8 @@ class Estimator(ABC):
         check.instance("task", task, Task, "a Task")
         theta = check.parameters(theta, task.n_parameters)
         self.require_fit(task, theta)
-        return self._way(task)(theta[None], one_key(rng), task.compute(workers, executor))[0]
+        keys, compute = one_key(rng), task.compute(workers, executor)
+        return (self._fused(task) or self._stored(task))(theta[None], keys, compute)[0]
 
     # For the rest of pgcore.
 
@@ -107,7 +112,15 @@ class Estimator(ABC):
 
         :meta private:
         """
-        return partial(self._each_by_itself, task) if self._simulates_by_itself else self._way(task)
+        if self._simulates_by_itself:
+            return partial(_each, partial(self._by_itself, task))
+        return self._fused(task) or self._stored(task)
+
+    def checked_proposal(self, task: Task, theta: Array) -> Proposal:
+        """:meta private:"""
+        if not check.overridden(self, ("propose",)):
+            return self.propose(task, theta)
+        return checked_proposal(self, self.propose(task, theta.copy()), len(theta))
 
     def require_enough(self, episodes: int) -> None:
         """:meta private:"""
@@ -119,39 +132,24 @@ class Estimator(ABC):
     def _simulates_by_itself(self) -> bool:
         return getattr(self.estimate, "__func__", None) is not Estimator.estimate
 
-    def _each_by_itself(
-        self, task: Task, thetas: Array, keys: Keys, compute: Compute
-    ) -> list[Estimate]:
-        options: dict[str, Any] = {"workers": compute.threads, "executor": compute.executor}
-        results = (
-            self.estimate(task, theta.copy(), rng=key, **options)
-            for theta, key in zip(thetas, keys.tolist(), strict=True)
+    def _by_itself(self, task: Task, theta: Array, key: int, compute: Compute) -> Estimate:
+        result = self.estimate(
+            task, theta, rng=key, workers=compute.threads, executor=compute.executor
         )
-        return [_complete(self, "estimate", x, thetas.shape[1], self.rollouts) for x in results]
+        return _complete(self, "estimate", result, len(theta), self.rollouts)
 
-    def _way(self, task: Task) -> Estimating:
-        if sampling := self._fused(task):
-            return partial(
-                fused.estimates, task.loop, sampling, self.rollouts, self._sums_of_columns
-            )
-        return partial(self._each_from_episodes, task)
+    def _stored(self, task: Task) -> Estimating:
+        def one(theta: Array, key: int, compute: Compute) -> Estimate:
+            proposal = self.checked_proposal(task, theta)
+            return self.from_episodes(collect(task.loop, proposal, theta, key, compute))
 
-    def _each_from_episodes(
-        self, task: Task, thetas: Array, keys: Keys, compute: Compute
-    ) -> list[Estimate]:
-        estimates = []
-        for theta, key in zip(thetas.copy(), keys.tolist(), strict=True):
-            proposal = self.propose(task, theta)
-            episodes = collect(
-                task.loop, checked_proposal(self, proposal, task), theta, key, compute
-            )
-            estimates.append(self.from_episodes(episodes))
-        return estimates
+        return partial(_each, one)
 
-    def _fused(self, task: Task) -> Sampling | None:
-        own = check.overridden(self, UNFUSED)
-        sampling = None if own else self._sampling(task)
-        return sampling if sampling and (task.loop.kernel.compiled or not sampling.credit) else None
+    def _fused(self, task: Task) -> Estimating | None:
+        sampling = None if check.overridden(self, UNFUSED) else self._sampling(task)
+        if not sampling or (sampling.credit and not task.loop.kernel.compiled):
+            return None
+        return partial(fused.estimates, task.loop, sampling, self.rollouts, self._sums_of_columns)
 
     def _sampling(self, task: Task) -> Sampling | None:
         """What the rollout loop should work out, if it can spare storing the episodes."""
@@ -166,12 +164,10 @@ class Estimator(ABC):
         return Summary(sums, f"{type(self).__name__}({settings}) for {d} parameters", episodes)
 
 
-def checked_proposal(part: object, proposal: Proposal, task: Task) -> Proposal:
-    if not isinstance(proposal, Proposal):
-        raise TypeError(f"{type(part).__name__}.propose must return a Proposal, got {proposal!r}.")
-    shape = *proposal.theta.shape[:-1], task.n_parameters
-    check.returned(part, "propose", "theta", proposal.theta, shape)
-    return proposal
+def _each(
+    one: Callable[..., Estimate], thetas: Array, keys: Keys, compute: Compute
+) -> list[Estimate]:
+    return [one(thetas[i].copy(), key, compute) for i, key in enumerate(keys.tolist())]
 
 
 def _checked(kind: type[Estimator]) -> Callable[..., Estimate]:
@@ -189,8 +185,12 @@ def _checked(kind: type[Estimator]) -> Callable[..., Estimate]:
             raise
         if users:
             _complete(self, "from_episodes", estimate, len(batch.theta), batch.spans.n)
+            if self.natural and batch.explore and estimate.fisher_norm is None:
+                estimate.fisher_norm = (
+                    check.norm(batch.slopes(estimate.gradient)) / len(batch) ** 0.5
+                )
         estimate.steps = batch.spans.rows
-        if estimate.mean_return != estimate.mean_return:
+        if math.isnan(estimate.mean_return):
             estimate.mean_return = float(batch.returns.mean())
         return estimate
 
@@ -232,6 +232,10 @@ class ScoreEstimator(Estimator):
         except DivergenceError:
             batch.explain_failure()
             raise
+
+    @property
+    def remembers(self) -> int:  # type: ignore[override]
+        return episodes_to_remember(self.rollouts) if self._reads_states else 0
 
     def propose(self, task: Task, theta: Array) -> Proposal:
         detailed = bool(self.remembers) or (self._reads_states and not task.policy.inputs)

@@ -46,10 +46,8 @@ def weights_less(baseline: Baseline, episodes: Episodes, credit: Credit) -> Arra
 def _of_episodes(episodes: Episodes, features: Features) -> Array:
     """R − V(s₀), at each step."""
     spans = episodes.spans
-    first_states, one_step = (
-        episodes.observations[spans.sort(spans.starts)],
-        Spans(np.ones(spans.n, np.int64)),
-    )
+    first_states = episodes.observations[spans.sort(spans.starts)]
+    one_step = Spans(np.ones(spans.n, np.int64))
     critic = Critic(features, first_states, np.ones((spans.n, 1)), one_step, episodes.workers)
     return spans.unsort(_errors(critic, spans.sort(episodes.returns))).repeat(spans.lengths)
 
@@ -72,10 +70,8 @@ def _errors(critic: Critic, targets: Array) -> Array:
     # Measured from the longest episode, equal returns leave exactly zero.
     origins = targets[first : first + longest]
     targets = targets - origins[times]
-    sums, counts = (
-        of_others(np.bincount(cells, x, FOLDS * longest).reshape(FOLDS, -1))
-        for x in (targets, None)
-    )
+    sums = of_others(np.bincount(cells, targets, FOLDS * longest).reshape(FOLDS, -1))
+    counts = of_others(np.bincount(cells, None, FOLDS * longest).reshape(FOLDS, -1))
     means = np.where(counts > 0, sums / np.maximum(counts, 1), -origins)
     rights = [
         np.delete(critic.sums(targets - mean[times]), own, axis=1).sum(axis=1)

@@ -28,7 +28,7 @@ class EpisodicNAC(ScoreEstimator):
     baseline: Literal["constant", "time"] | Features = "constant"
 
     natural, unbiased = True, False
-    fewest_rollouts = 2
+    fewest_rollouts, remembers = 2, 0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,16 +15,6 @@ class Estimate:
     gradient, and most steps need neither.
     """
 
-    __slots__ = (
-        "_fisher_norm",
-        "_standard_error",
-        "episodes",
-        "gradient",
-        "mean_return",
-        "rank",
-        "steps",
-    )
-
     def __init__(
         self,
         gradient: Array,
@@ -78,11 +68,10 @@ class Estimate:
 
 
 def padded(fit: Estimate, d: int) -> Estimate:
-    """One from perturbations: with zeros for a learned σ, and no Fisher norm, since Δθ is no score."""
+    """Of perturbations: with zeros for a learned σ, and no Fisher norm, since Δθ is no score."""
     fit.fisher_norm, rest = None, d - len(fit.gradient)
     if not rest:
         return fit
     numbers = fit.episodes, fit.mean_return, fit.rank, None, fit.steps
-    return Estimate(
-        np.pad(fit.gradient, (0, rest)), lambda: np.pad(fit.standard_error, (0, rest)), *numbers
-    )
+    gradient = np.pad(fit.gradient, (0, rest))
+    return Estimate(gradient, lambda: np.pad(fit.standard_error, (0, rest)), *numbers)

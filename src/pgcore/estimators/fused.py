@@ -1,4 +1,4 @@
-"""The fast path of the one-pass estimators: the rollout loop sums, and no episode is stored."""
+"""The fast path of the one-pass estimators: sums come from the rollout loop, not episodes."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -61,7 +61,10 @@ def estimates(
                 part = Average.of_groups(results[i], len(slab), group)
             else:
                 part = sums_of_columns(results[i], Around(thetas[i], bounds, sampling.paired))
-            totals[i : i + 1] = [totals[i].merge(part) if slab.start else part]
+            if slab.start:
+                totals[i] = totals[i].merge(part)
+            else:
+                totals.append(part)
             steps[i] += count
     found = []
     for i, total in enumerate(totals):
@@ -88,8 +91,8 @@ def _run(
     capacity = loop.capacity
     stored = sampling.credit and capacity
     if compute.executor is not None:
-        unit = GROUP if stored else max(2, capacity) if capacity else WIDEST_GROUP
-        pieces = compute.cut(rollouts, unit)
+        block = max(2, capacity) if capacity else WIDEST_GROUP
+        pieces = compute.cut(rollouts, GROUP if stored else block)
         if len(pieces) > 1 or not stored:
             return _joined(compute.map(_run, loop, sampling, thetas, keys, each=pieces), sampling)
     if stored:
@@ -97,7 +100,7 @@ def _run(
         groups = cut(rollouts, GROUP)
         return _joined([_stored(loop, sampling, theta, key, x, compute) for x in groups], sampling)
     simulation, plan = loop.run(sampling, thetas, keys, rollouts, compute.threads)
-    return (simulation.results, plan.group, simulation.steps)
+    return simulation.results, plan.group, simulation.steps
 
 
 def _stored(

@@ -9,7 +9,7 @@ from .._base.linalg import product
 from ..episodes import Episodes
 from ..features import Features, Polynomial
 from .base import ScoreEstimator
-from .critic import EPISODES_OF, Critic, episodes_to_remember, of_others
+from .critic import EPISODES_OF, Critic, of_others
 from .summaries import Average
 
 
@@ -36,10 +36,6 @@ class GeneralizedAdvantage(ScoreEstimator):
             vars(self)[name] = check.fraction(name, getattr(self, name))
         if self.discount == 1:
             raise ValueError("discount must be below 1, or an endless task would have no value.")
-
-    @property
-    def remembers(self) -> int:  # type: ignore[override]
-        return episodes_to_remember(self.rollouts)
 
     @property
     def _reads_states(self) -> bool:

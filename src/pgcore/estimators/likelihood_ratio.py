@@ -6,14 +6,7 @@ from ..simulation import Task
 from ..simulation.loop import Sampling
 from .base import ScoreEstimator
 from .baselines import Baseline, ValueBaseline, optimal_columns, weights_less
-from .critic import episodes_to_remember
 from .summaries import Average
-
-SAMPLINGS: dict[tuple[Credit, Baseline], Sampling] = {
-    (credit, "mean" if baseline else None): Sampling(True, credit, baseline, pooled=True)
-    for credit in Credit
-    for baseline in (True, False)
-}
 
 
 @dataclass(frozen=True)
@@ -33,10 +26,6 @@ class _LikelihoodRatio(ScoreEstimator):
             )
 
     @property
-    def remembers(self) -> int:  # type: ignore[override]
-        return episodes_to_remember(self.rollouts) if self._reads_states else 0
-
-    @property
     def _reads_states(self) -> bool:
         return isinstance(self.baseline, ValueBaseline)
 
@@ -45,7 +34,9 @@ class _LikelihoodRatio(ScoreEstimator):
             raise ValueError(
                 "baseline 'optimal' needs at least 2 rollouts; a ValueBaseline learns from one."
             )
-        return SAMPLINGS[self._credit, self.baseline] if self.baseline in ("mean", None) else None
+        if self.baseline not in ("mean", None):
+            return None
+        return Sampling(True, self._credit, self.baseline is not None, pooled=True)
 
     def _sums(self, episodes: Episodes) -> Average:
         if self.baseline == "optimal":

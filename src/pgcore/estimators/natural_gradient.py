@@ -12,7 +12,6 @@ from ..episodes import Credit, Episodes
 from ..policies.scores import PIECE, Scores
 from .base import ScoreEstimator
 from .baselines import ValueBaseline, weights_less
-from .critic import episodes_to_remember
 from .estimate import Estimate
 from .likelihood_ratio import PolicyGradientTheorem
 from .summaries import Average
@@ -55,10 +54,6 @@ class NaturalGradient(ScoreEstimator):
         if self.damping is not None:
             check.non_negative("damping", self.damping)
         check.integer("iterations", self.iterations, 1, check.MAX_PARAMETERS)
-
-    @property
-    def remembers(self) -> int:  # type: ignore[override]
-        return episodes_to_remember(self.rollouts) if self._reads_states else 0
 
     def from_weights(self, episodes: Episodes, weights: Array) -> Estimate:
         """The same for the gradient mean Σ_t w_t ψ_t, with any `weights` (steps,).
@@ -123,10 +118,8 @@ class NaturalGradient(ScoreEstimator):
             groups = min(n, ERROR_GROUPS)
             if groups == 1:
                 return np.full(d, np.inf)
-            residuals, pulls = (
-                episodes.weights(weights - scores.slopes(gradient)),
-                np.zeros((groups, d)),
-            )
+            residuals = episodes.weights(weights - scores.slopes(gradient))
+            pulls = np.zeros((groups, d))
             for piece in scores.each_terms(residuals, np.arange(n, dtype=np.float64) % groups):
                 np.add.at(pulls, piece[-1].astype(np.int64), piece[:-1].T / n)
             spread = [descend(pull) for pull in pulls - np.mean(pulls, axis=0)]
@@ -142,10 +135,8 @@ class NaturalGradient(ScoreEstimator):
 def _largest_square_if_nearly_dependent(given: Scores) -> float:
     """The largest mean ψ² of the user's scores, which for a network is about 1 / σ²; or else 0."""
     assert given.of_rows is not None
-    steps, most = (
-        given.spans.rows,
-        max(MOST_SOLVED_DIRECTLY, min(MOST_INSPECTED, 4 * PIECE // given.d)),
-    )
+    steps = given.spans.rows
+    most = max(MOST_SOLVED_DIRECTLY, min(MOST_INSPECTED, 4 * PIECE // given.d))
     scores = given.of_rows(np.linspace(0, steps - 1, min(steps, most), dtype=int))
     squares = np.einsum("ti,ti->i", scores, scores)
     # If some of the parameters are nearly dependent, so are all.

@@ -139,7 +139,7 @@ class Regression:
 
     def estimate(self) -> Estimate:
         numbers = self.count, float(self.mean[-1]), self.rank
-        return Estimate(self.weights, self.standard_error, *numbers, self.fitted_spread)
+        return Estimate(self.weights.copy(), self.standard_error, *numbers, self.fitted_spread)
 
     def standard_error(self) -> Array:
         return np.sqrt(self.variance())

@@ -56,10 +56,8 @@ class Review(NamedTuple):
         mean, error = now.returns.mean(), now.returns.std() / np.sqrt(len(now.returns))
         margin, now = np.hypot(error, now.best_error), now._replace(returns=np.empty(0))
         if mean > now.best + margin:
-            setbacks = now.setbacks // 2
-            return now._replace(
-                best_theta=theta, best=mean, best_error=error, setbacks=setbacks
-            ), False
+            now = now._replace(best_theta=theta, best=mean, best_error=error)
+            return now._replace(setbacks=now.setbacks // 2), False
         now = now._replace(setbacks=now.setbacks + 1)
         if mean < now.best - CLEAR_LOSS * margin:
             return now._replace(best=(1 - FADING) * now.best + FADING * mean), True
@@ -71,9 +69,8 @@ class Review(NamedTuple):
 
     def kl_limit(self, advantage: float) -> float:
         """It shrinks once little is left to gain, after setbacks, and with time."""
-        share = min(1, advantage / (FULL_STEP * self.largest_advantage)) / (
-            1 + max(0, self.setbacks)
-        )
+        to_gain = min(1, advantage / (FULL_STEP * self.largest_advantage))
+        share = to_gain / (1 + max(0, self.setbacks))
         return KL * share**2 / (1 + self.updates / KL_HALF_LIFE)
 
 
@@ -102,9 +99,12 @@ class ActorCritic(Method):
         # While an unstable system is being tamed, its older and wilder episodes would rule the fit
         # and pin the steps down, so they are forgotten, and so are its returns.
         earlier, review = state.get("window"), Review(theta, np.empty(0))
-        if earlier and abs(earlier.observations).max() <= WILDER * abs(window.observations).max():
+        largest = abs(window.observations).max()
+        tamed = earlier and abs(earlier.observations).max() > WILDER * largest
+        if earlier and not tamed:
             window = _latest(earlier, window)
-            review = review if wild else Review._make(state[name] for name in Review._fields)
+        if earlier and not (tamed or wild):
+            review = Review._make(state[name] for name in Review._fields)
 
         review, lost_ground = review.after(theta, episodes.returns)
         if lost_ground:

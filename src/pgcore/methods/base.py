@@ -53,7 +53,7 @@ class Method(ABC):
 
     @abstractmethod
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
-        """The episodes for the next update."""
+        """The episodes for the next update. What it writes in `state` reaches `update`."""
 
     @abstractmethod
     def update(
@@ -76,6 +76,13 @@ class Method(ABC):
         :meta private:
         """
         return {"method": type(self).__name__} | describe("method", constants_of(self))
+
+    def lend(self, state: State) -> State:
+        """The state that one update's `propose` and `update` get.
+
+        :meta private:
+        """
+        return state
 
     def parts(self) -> Sequence[object]:
         """The objects that must keep no state.

@@ -1,5 +1,6 @@
 """A user's method behind checks, so that a fault is named where it arises."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -11,11 +12,11 @@ from .._base.checks import Array, Shape
 from .._base.errors import DivergenceError
 from .._base.settings import Settings
 from ..episodes import Episodes
-from ..estimators.base import checked_proposal
 from ..simulation import Proposal, Task
+from ..simulation.collecting import checked_proposal
 from .base import Figures, Method, Shortcut, State, Update
 
-RESERVED = "update", "episodes", "steps", "seconds", "evaluation"  # the log's own columns
+RESERVED = "update", "episodes", "steps", "seconds", "evaluation", "method", "trial"  # by logs
 
 
 def checked(method: Method) -> Method:
@@ -32,18 +33,22 @@ class Checked(Method):
         return self._state("init", task, self.method.init(task, theta.copy()))
 
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
-        return checked_proposal(self.method, self.method.propose(task, _copy(state), rng), task)
+        proposal = self.method.propose(task, state, rng)
+        return checked_proposal(self.method, proposal, task.n_parameters)
 
     def update(
         self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
     ) -> Update:
-        result = self.method.update(task, _copy(state), episodes, rng)
-        if not (isinstance(result, tuple) and len(result) == 2):
+        result = self.method.update(task, state, episodes, rng)
+        if not (isinstance(result, Update) or (isinstance(result, tuple) and len(result) == 2)):
             raise TypeError(f"{self._name('update')} must return (state, figures), got {result!r}.")
         return Update(self._state("update", task, result[0]), self._figures(result[1]))
 
     def forget(self, task: Task, state: State, repeated: Episodes) -> State:
-        return self._state("forget", task, self.method.forget(task, _copy(state), repeated))
+        return self._state("forget", task, self.method.forget(task, self.lend(state), repeated))
+
+    def lend(self, state: State) -> State:
+        return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in state.items()}
 
     def description(self) -> Settings:
         return self.method.description()
@@ -67,7 +72,7 @@ class Checked(Method):
             )
         theta = check.returned(self.method, method, "theta", state["theta"], (task.n_parameters,))
         entries = {**state, "theta": theta}.items()
-        return {name: _saveable(self._name(method), name, value) for name, value in entries}
+        return {name: _saveable(self._name(method), task, name, value) for name, value in entries}
 
     def _figures(self, figures: Any) -> Figures:
         source = self._name("update")
@@ -81,21 +86,21 @@ class Checked(Method):
         }
 
 
-def _saveable(source: str, name: object, value: Any) -> Any:
+def _saveable(source: str, task: Task, name: object, value: Any) -> Any:
     if not isinstance(name, str) or not name or "/" in name:
         raise TypeError(f"{source} must name its state with strings without a /, got {name!r}.")
-    if isinstance(value, Episodes) and value.policy is not None:
+    if isinstance(value, Episodes) and (value.policy, value.discount) == (
+        task.policy,
+        task.discount,
+    ):
         return value
     array = np.array(value) if isinstance(value, Number) or hasattr(value, "__array__") else None
     if array is None or array.dtype.kind not in "fiub":
         raise TypeError(
             f"{source} returned a state that cannot be saved: {name!r} must be an array, a real "
-            f"number or a task's Episodes, got {type(value).__name__}."
+            f"number or Episodes of the task's policy and discount, got {reprlib.repr(value)}. "
+            "Leave out an entry that has no value yet."
         )
     if np.isnan(array).any():
         raise DivergenceError(f"{source} returned a state with NaN in {name!r}.")
     return array if array.ndim else array.item()
-
-
-def _copy(state: State) -> State:
-    return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in state.items()}

@@ -14,7 +14,6 @@ from .._base.settings import Settings, describe
 from .._kernels.steps import moved
 from ..episodes import Episodes
 from ..estimators import Estimate, Estimator
-from ..estimators.base import checked_proposal
 from ..simulation import Proposal, Task
 from .base import Figures, Method, Shortcut, State, Update, noise_figures
 from .steps import Memory, Step
@@ -45,7 +44,7 @@ class FollowGradient(Method):
 
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
         check.not_overridden(self.estimator, ("estimate",), "ask and tell never let it simulate")
-        return checked_proposal(self.estimator, self.estimator.propose(task, state["theta"]), task)
+        return self.estimator.checked_proposal(task, state["theta"])
 
     def update(
         self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
@@ -60,11 +59,7 @@ class FollowGradient(Method):
 
     def stepped(self, task: Task, state: State, estimate: Estimate, figures: Figures) -> Update:
         theta, updates, step = state["theta"], state["updates"], self.step
-        memory = (
-            tuple([x for name, x in state.items() if name.startswith("step.")])
-            if len(state) > 2
-            else ()
-        )
+        memory = tuple([state[name] for name in state if name.startswith("step.")])
         direction, memory = self._direction(estimate, memory, updates)
         following = moved(theta, step.scale_at(updates), direction, task.loop.low, task.loop.high)
         if following is None:
@@ -87,7 +82,7 @@ class FollowGradient(Method):
         return {"method": names} | {k: x for k, x in parts.items() if k.split(".")[1:2] != ["rate"]}
 
     def parts(self) -> Sequence[object]:
-        return [self.estimator]
+        return [self.estimator, self.step]
 
     def state_shapes(self, task: Task) -> dict[str, Shape]:
         names = () if check.is_users(self.step) else self.step.memory_names
@@ -95,14 +90,16 @@ class FollowGradient(Method):
 
     def shortcut(self, task: Task) -> Shortcut | None:
         together = self.estimator.together(task)
-        return _Fused(self, task, together) if together else None
+        return _Estimating(self, task, together) if together else None
 
 
-class _Fused(Shortcut):
+class _Estimating(Shortcut):
+    """For an estimator on the fused path, or one that runs its own episodes."""
+
     def __init__(self, method: FollowGradient, task: Task, together: int) -> None:
         self.method, self.episodes, self.together = method, method.estimator.rollouts, together
         self.estimating = method.estimator.estimating(task)
-        self.noise: Figures | None = None  # where it is the same at every θ
+        self.noise: Figures = {}  # where it is the same at every θ
         if spread := method.estimator.propose(task, np.zeros(task.n_parameters)).spread:
             self.noise = {"sigma": spread}
         elif not task.policy.distribution.n_parameters:
@@ -112,22 +109,16 @@ class _Fused(Shortcut):
         self, task: Task, states: list[State], keys: list[int], compute: Compute
     ) -> list[Update]:
         thetas = np.array([state["theta"] for state in states])
-        return self._stepped(
-            task, states, self.estimating(thetas, np.array(keys, np.uint64), compute)
-        )
+        estimates = self.estimating(thetas, np.array(keys, np.uint64), compute)
+        return self._stepped(task, states, estimates)
 
     @np.errstate(over="ignore", invalid="ignore")  # the step reports these as errors
     def _stepped(self, task: Task, states: list[State], estimates: list[Estimate]) -> list[Update]:
         updates = []
         for i, estimate in enumerate(estimates):
-            figures = {
-                "episodes": estimate.episodes,
-                "steps": estimate.steps,
-                "return": estimate.mean_return,
-            }
-            figures |= (
-                noise_figures(task.policy, states[i]["theta"]) if self.noise is None else self.noise
-            )
+            noise = self.noise or noise_figures(task.policy, states[i]["theta"])
+            used = {"episodes": estimate.episodes, "steps": estimate.steps}
+            figures = {**used, "return": estimate.mean_return, **noise}
             updates.append(self.method.stepped(task, states[i], estimate, figures))
         return updates
 

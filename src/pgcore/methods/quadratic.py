@@ -22,10 +22,8 @@ class Quadratic(NamedTuple):
     def __call__(self, x: Array) -> Array:
         return np.asarray(x @ self.gradient + 0.5 * (x @ self.hessian * x).sum(axis=-1))
 
-    def plus(self, other: Self, weight: float = 1.0) -> "Quadratic":
-        return Quadratic(
-            self.gradient + weight * other.gradient, self.hessian + weight * other.hessian
-        )
+    def plus(self, other: Self) -> "Quadratic":
+        return Quadratic(self.gradient + other.gradient, self.hessian + other.hessian)
 
     def through(self, matrix: Array) -> "Quadratic":
         """As a function of u, where x = matrix u."""

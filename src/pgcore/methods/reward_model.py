@@ -75,42 +75,51 @@ def _shared_law(
     filters: Filters, centre: Array, changes: Array, rewards: Array, weights: Array
 ) -> tuple[Quadratic, Array]:
     """Its model of the return, and what it leaves unexplained of each stretch's part in that."""
-    n, stretches = rewards.shape
-    matrix = filters.matrix.reshape(stretches, -1, len(centre))
+    (n, stretches), d = rewards.shape, len(centre)
+    matrix = filters.matrix.reshape(stretches, -1, d)
     at_centre = filters.offset.reshape(stretches, -1) + matrix @ centre
-    inputs = at_centre + product(changes, matrix.reshape(-1, len(centre)).T).reshape(
-        n, stretches, -1
-    )
-    size, (left, right) = inputs.shape[2], _pairs(inputs.shape[2])
-    before = np.hstack([np.zeros((n, 1)), rewards[:, :-1]])
+    moves = product(changes, matrix.reshape(-1, d).T).reshape(n, stretches, -1)
+    design, size = _design(at_centre + moves, rewards, weights), matrix.shape[1]
+    law = _fit_law(design, weights, size)
+    carried, linear, products = law[0], law[1 : 1 + size], law[1 + size :]
+
+    # A stretch's own part of its reward is carried into all the later ones.
+    worth = np.cumsum(carried ** np.arange(stretches))[::-1]
+    curvature = np.zeros((size, size))
+    curvature[_pairs(size)] = products
+    curvature += curvature.T
+    effects = (worth[:, None, None] * matrix).reshape(-1, d)
+    gradient = np.einsum("i,id->d", (linear + at_centre @ curvature).ravel(), effects)
+    hessian = product(effects.T, (curvature @ matrix).reshape(effects.shape))
+    fitted = np.einsum("nsk,k->ns", design[..., :-1], law)
+    return Quadratic(gradient, hessian), worth * (design[..., -1] - fitted)
+
+
+def _design(inputs: Array, rewards: Array, weights: Array) -> Array:
+    """The reward before, the inputs, their products and the reward, less each stretch's mean."""
+    (n, stretches, size), (left, right) = inputs.shape, _pairs(inputs.shape[2])
     design = np.empty((n, stretches, 2 + size + len(left)))
-    design[..., 0], design[..., 1 : 1 + size], design[..., -1] = before, inputs, rewards
-    np.multiply(
-        inputs.take(left, axis=2), inputs.take(right, axis=2), out=design[..., 1 + size : -1]
-    )
-    # Each stretch has a constant of its own, and one with huge rewards must not rule the others.
-    design -= design[0]
+    design[:, 0, 0], design[:, 1:, 0] = 0, rewards[:, :-1]
+    design[..., 1 : 1 + size], design[..., -1] = inputs, rewards
+    products = design[..., 1 + size : -1]
+    np.multiply(inputs.take(left, axis=2), inputs.take(right, axis=2), out=products)
+    design -= design[0]  # so that equal episodes leave exactly zero
     design -= np.einsum("n,nsk->sk", weights**2 / (weights @ weights), design)
+    return design
+
+
+def _fit_law(design: Array, weights: Array, size: int) -> Array:
+    """Ridge regression, in which a stretch with huge rewards does not rule the others."""
     spread = np.sqrt(weights**2 @ design[..., -1] ** 2)
     usual = max(float(np.median(spread)), 1e-6 * spread.max()) or 1.0
     trust = usual / np.maximum(spread, usual)
-    rows = (design * (weights[:, None] * trust)[..., None]).reshape(n * stretches, -1)
+    rows = (design * (weights[:, None] * trust)[..., None]).reshape(-1, design.shape[2])
     gram = blas.dsyrk(1.0, rows.T)  # the upper triangle
     scales = gram.diagonal()[:-1].copy()
-    for group in slice(1, 1 + size), slice(1 + size, None):
-        scales[group] = scales[group].mean()
+    for kind in slice(1, 1 + size), slice(1 + size, None):
+        scales[kind] = scales[kind].mean()
     _, law, failed = lapack.dposv(gram[:-1, :-1] + np.diag(RIDGE * scales + 1e-300), gram[:-1, -1])
     if failed:
         law[:] = 0
     law[0] = law[0].clip(0, 1)
-    # A stretch's own part of its reward is carried into all the later ones.
-    worth = np.cumsum(law[0] ** np.arange(stretches))[::-1]
-    curvature = np.zeros((size, size))
-    curvature[left, right] = law[1 + size :]
-    curvature += curvature.T
-    slopes = law[1 : 1 + size] + at_centre @ curvature
-    flat = (worth[:, None, None] * matrix).reshape(-1, len(centre))
-    hessian = product(flat.T, (curvature @ matrix).reshape(flat.shape))
-    fitted = np.einsum("nsk,k->ns", design[..., :-1], law)
-    gradient = np.einsum("i,id->d", slopes.ravel(), flat)
-    return Quadratic(gradient, hessian), worth * (design[..., -1] - fitted)
+    return np.asarray(law)

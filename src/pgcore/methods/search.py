@@ -114,19 +114,19 @@ class Search(Method):
         model = (_move_in_noise if now.noise else _move)(task, now, batch)
         _aim(task, now, model)
 
+        # The probes would mislead on the curve, so it shows the return at θ itself.
         theta = state["theta"].copy()
-        if now.noise or now.value > now.best_value:
-            theta[:d], now.best_value = now.centre, -np.inf if now.noise else now.value
+        if now.noise:
+            theta[:d], now.best_value = now.centre, -np.inf
+            value = returns.max() if batch.at_centre is None else batch.at_centre
+        else:
+            if now.value > now.best_value:
+                theta[:d], now.best_value = now.centre, now.value
+            value = now.best_value
         if np.array_equal(theta[:d], now.centre):
             now.best_radius = now.radius
-        # The probes would mislead on the curve, and the return at θ itself is known.
-        value = now.best_value
-        if now.noise:
-            value = returns.max() if batch.at_centre is None else batch.at_centre
-        figures, witness = (
-            {"return": float(value), "radius": now.radius},
-            _witness(task, now, theta),
-        )
+        figures = {"return": float(value), "radius": now.radius}
+        witness = _witness(task, now, theta)
         if now.stalls >= PATIENCE:
             now = _restart(task, now, theta[:d], rng)
         return Update({"theta": theta} | vars(now), figures, witness=witness)

@@ -64,9 +64,8 @@ class Step(ABC):
             isinstance(memory, tuple | list) and all(is_numeric(np.asarray(x)) for x in memory)
         ):
             raise TypeError(f"{name} must return its memory as a tuple of arrays, got {memory!r}.")
-        return check.returned(
-            self, "direction", "a step", direction, estimate.gradient.shape
-        ), memory
+        shape = estimate.gradient.shape
+        return check.returned(self, "direction", "a step", direction, shape), memory
 
     def scale_at(self, update: int) -> float:
         """What multiplies the direction.
@@ -103,6 +102,8 @@ class KLStep(Step):
     """
 
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
+        if estimate.fisher_norm is None:
+            raise ValueError("KLStep needs an estimate with a fisher_norm.")
         return estimate.gradient / (estimate.fisher_norm or np.inf), memory
 
     def scale_at(self, update: int) -> float:
@@ -138,14 +139,9 @@ class Adam(Step):
     def direction(self, estimate: Estimate, memory: Memory, update: int) -> tuple[Array, Memory]:
         gradient = check.real_array("gradient", estimate.gradient)
         mean, square = memory or np.zeros((2, len(gradient)))
+        mean, square = check.real_array("mean", mean), check.real_array("square", square)
         # These weights make each average unbiased from the first update on.
         new_in_mean = (1 - self.beta1) / (1 - self.beta1 ** (update + 1))
         new_in_square = (1 - self.beta2) / (1 - self.beta2 ** (update + 1))
-        direction, mean, square = adam(
-            gradient,
-            check.real_array("mean", mean),
-            check.real_array("square", square),
-            new_in_mean,
-            new_in_square,
-        )
+        direction, mean, square = adam(gradient, mean, square, new_in_mean, new_in_square)
         return direction, (mean, square)

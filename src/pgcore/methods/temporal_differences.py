@@ -30,8 +30,8 @@ def td_errors(episodes: Episodes, weights: Array, rng: np.random.Generator) -> t
     size = polynomial.size(inputs) + n_centres
     successors, continuing = np.arange(1, steps + 1), np.ones(steps)
     successors[lasts], continuing[lasts] = np.arange(steps, len(states)), ~episodes.terminated
-    chunk = max(FEWEST_IN_CHUNK, CHUNK // size)
-    chunks = [np.arange(first, min(first + chunk, steps)) for first in range(0, steps, chunk)]
+    at_once = max(FEWEST_IN_CHUNK, CHUNK // size)
+    chunks = np.split(np.arange(steps), range(at_once, steps, at_once))
 
     @lru_cache(maxsize=1)
     def features(chunk: int) -> tuple[Array, Array]:
@@ -44,9 +44,8 @@ def td_errors(episodes: Episodes, weights: Array, rng: np.random.Generator) -> t
     sums = np.zeros((size, 2 * size + 1))  # of φφᵀ, φφ'ᵀ and φr
     for i, rows in enumerate(chunks):
         own, following = features(i)
-        sums += product(
-            (own * weights[rows, None]).T, np.column_stack([own, following, rewards[rows]])
-        )
+        targets = np.column_stack([own, following, rewards[rows]])
+        sums += product((own * weights[rows, None]).T, targets)
     if not check.all_finite(sums):
         raise DivergenceError("the episodes' rewards are too large to sum.")
 
@@ -55,9 +54,9 @@ def td_errors(episodes: Episodes, weights: Array, rng: np.random.Generator) -> t
     for gamma in np.minimum(episodes.discount, DISCOUNTS):
         matrix = sums[:, :size] - gamma * sums[:, size:-1] + np.diag(ridge)
         solution = lapack.dgesv(matrix, sums[:, -1])[2]
-        values, next_values = np.hstack(
-            [[np.einsum("ik,k->i", x, solution) for x in features(i)] for i in range(len(chunks))]
-        )
+        pieces = (features(i) for i in range(len(chunks)))
+        fits = [[np.einsum("ik,k->i", x, solution) for x in both] for both in pieces]
+        values, next_values = np.hstack(fits)
         if _has_possible_sign(values.mean(), rewards):
             break
     return rewards + gamma * next_values - values, float(gamma)

@@ -57,7 +57,7 @@ class Policy:
         )
 
     def forward(self, weights: Array, states: Array) -> ArrayLike:
-        """The means or the logits, (n, outputs), for `weights` (n_weights,) and `states` (n, inputs).
+        """The means or logits, (n, outputs), for `weights` (n_weights,) and `states` (n, inputs).
 
         Each row must depend on its own state alone. n is a power of two, so that a JIT compiler
         meets few shapes, and some rows may be padding.
@@ -75,7 +75,7 @@ class Policy:
         )
 
     def initial_theta(self, rng: Seed = None) -> Array:
-        """Where learning starts, (d,). By default that is zero."""
+        """Where learning starts, (d,). By default that is zero. Yours gets a Generator."""
         return np.zeros(self.n_parameters)
 
     outputs: int
@@ -150,7 +150,7 @@ class Policy:
             gradients, by_spread = self.distribution.scores(noise[rows], spread)
             arguments = weights, steps.observations[rows], gradients
             return np.hstack(
-                [self._call("backward", "scores", len(weights), *arguments), by_spread]
+                [self._call("backward", "derivatives", len(weights), *arguments), by_spread]
             )
 
         return ComputedScores(of_rows, steps.spans, self.n_parameters)

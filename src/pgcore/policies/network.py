@@ -36,10 +36,8 @@ class Network(Policy, ABC):
 
     def __post_init__(self) -> None:
         check.instance("features", self.features, Features, "one of pgcore.features")
-        inputs, distribution = (
-            check.integer("inputs", self.inputs, 1, check.MAX_WIDTH),
-            self._distribution(),
-        )
+        inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
+        distribution = self._distribution()
         hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
         check.integer("the number of hidden layers", len(hidden), 0, check.MAX_LAYERS)
         widths = [*hidden, distribution.outputs]
@@ -87,7 +85,8 @@ class Network(Policy, ABC):
         return self.distribution.noise(outputs, chosen)
 
     def forward(self, weights: Array, states: Array) -> Array:
-        return act(self._quiet_layers, weights, self._layer_inputs(states))
+        rows = self._layer_inputs(self._states(states).reshape(-1, self.inputs))
+        return act(self._quiet_layers, check.parameters(weights, self.n_weights), rows)
 
     def outputs_at(self, theta: ArrayLike, states: ArrayLike) -> Array:
         if self._compiled is None:
@@ -106,18 +105,14 @@ class Network(Policy, ABC):
     def controller(self, horizon: int) -> object:
         if self._compiled is None:
             raise ValueError(f"{self.features!r} runs in Python, so C code cannot run it.")
-        features, width = (
-            featurizer(self.inputs, self._compiled),
-            1 if self.discrete else self.outputs,
-        )
+        features = featurizer(self.inputs, self._compiled)
+        width = 1 if self.discrete else self.outputs
         return controller(self._table, features, b"", self.n_features, width, horizon)
 
     def placed_in(self, environment: Environment) -> Self:
-        placed, features, first = (
-            super().placed_in(environment),
-            self.features,
-            environment.first_state,
-        )
+        placed = super().placed_in(environment)
+        features = self.features
+        first = environment.first_state
         if isinstance(features, OneHot) and first and not features.start:
             return replace(placed, features=replace(features, start=first))
         return placed
@@ -148,10 +143,8 @@ class Network(Policy, ABC):
 
     def _kernel(self, head: Constants, sigmas: Array) -> PolicyTable:
         inputs = self.inputs if self._compiled else self.n_features
-        features, widths = (
-            self._compiled or (Raw.kind, inputs, np.empty(0)),
-            [n for n, _ in self._shapes],
-        )
+        features = self._compiled or (Raw.kind, inputs, np.empty(0))
+        widths = [n for n, _ in self._shapes]
         return network_table(inputs, features, widths, self.bias, head, sigmas)
 
     def _layer_inputs(self, states: Array) -> Array:

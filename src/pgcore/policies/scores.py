@@ -92,19 +92,30 @@ class Scores(ABC):
         Past its end, an episode has zero scores and repeats its last row.
         """
         check.fits("The scores of one step", 8 * self.d * self.n)
-        end, rising = int(self.lengths[0]), self.lengths[::-1].copy()
-        room = PIECE // (8 * self.d)  # for as many scores as stay in the cache
+        end = int(self.lengths[0])
         while end > 0:
-            most = room // (self.n - int(rising.searchsorted(end)))
-            steps, live = np.arange(max(0, end - max(1, most)), end), self.n
-            if uneven := rising[0] < end:
-                lives = self.n - rising.searchsorted(steps, side="right")
-                too_large = np.count_nonzero((end - steps[:-1]) * lives[:-1] > room)
-                steps, live = steps[too_large:], lives[too_large]
-            end, times = int(steps[0]), steps[:, None]
-            self._fill_scores(end, scores := np.empty((self.d, len(steps), live)))
-            times = np.minimum(times, self.lengths[:live] - 1) if uneven else times
+            first, live = self._stretch_before(end)
+            self._fill_scores(first, scores := np.empty((self.d, end - first, live)))
+            times = np.arange(first, end)[:, None]
+            if self.lengths[live - 1] < end:
+                times = np.minimum(times, self.lengths[:live] - 1)
             yield scores, self.starts[:live] + times
+            end = first
+
+    def _stretch_before(self, end: int) -> tuple[int, int]:
+        """The first step of the longest stretch that stays in the cache, and the episodes then."""
+        room, rising = PIECE // (8 * self.d), self._rising_lengths
+        most = max(1, room // (self.n - int(rising.searchsorted(end))))
+        if rising[0] >= end:
+            return max(0, end - most), self.n
+        firsts = np.arange(max(0, end - most), end)
+        lives = self.n - rising.searchsorted(firsts, side="right")
+        too_long = np.count_nonzero((end - firsts[:-1]) * lives[:-1] > room)
+        return int(firsts[too_long]), int(lives[too_long])
+
+    @cached_property
+    def _rising_lengths(self) -> Indices:
+        return self.lengths[::-1].copy()
 
     def _prepared(self, weights: Weights) -> Weights:
         return Weights(weights.log, weights.rows(self.spans.rows))
@@ -262,10 +273,8 @@ class ComputedScores(Scores):
     def _pieces(self, episodes: slice) -> Iterator[tuple[Indices, Indices, Array]]:
         """Some rows, the place among the `episodes` of each, and their scores."""
         lengths, size = self.lengths[episodes], max(1, PIECE // self.d)
-        rows, owners = (
-            ranges(self.starts[episodes], lengths),
-            np.arange(len(lengths)).repeat(lengths),
-        )
+        rows = ranges(self.starts[episodes], lengths)
+        owners = np.arange(len(lengths)).repeat(lengths)
         for first in range(0, len(rows), size):
             some = slice(first, first + size)
             yield rows[some], owners[some], self.of_rows(rows[some])
@@ -300,9 +309,10 @@ def _jobs(lengths: Indices, cost: int, most: int | None = None) -> list[slice]:
 
 
 def _cut(places: Indices) -> Indices:
+    """Each span as several of at most `WIDTH` steps."""
     counts = -(-places[2] // WIDTH)
     short = places.repeat(counts, axis=1)
-    skipped = WIDTH * ranges(0, counts)
-    short[:2] += skipped
-    short[2] = np.minimum(short[2] - skipped, WIDTH)
+    first_rows, lengths, skipped = short[:2], short[2], WIDTH * ranges(0, counts)
+    first_rows += skipped
+    lengths[:] = np.minimum(lengths - skipped, WIDTH)
     return short

@@ -1,8 +1,8 @@
 """From the episodes that a method proposes to the batch that it learns from."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.compute import MAX_PIECES, Compute, cut
 from .._base.spans import even_spans, ranges
-from .._base.threads import Threads
 from .._kernels.acting import draw
 from ..episodes import Columns, Episodes
 from ..episodes.batch import concatenated
@@ -25,8 +24,8 @@ class Proposal:
     """The episodes that a method wants for its next update.
 
     `Proposal(theta, n)` is n episodes at θ (d,), with the policy's noise on. `Proposal(thetas)` is
-    one at each row of θ (n, d), with the noise off. Parameters are clipped to the task's bounds, and
-    the batch's `thetas` are those that were really tried.
+    one at each row of θ (n, d), with the noise off. Parameters are clipped to the task's bounds,
+    and the batch's `thetas` are those that were really tried.
 
     :param explore: Turns the policy's noise on or off instead.
     :param spread: Adds normal noise of this standard deviation to each episode's weights.
@@ -45,18 +44,24 @@ class Proposal:
 
     def __post_init__(self) -> None:
         theta = check.real_array("a proposal's theta", self.theta)
-        if theta.ndim != (2 if self.episodes is None else 1):
+        each = theta.ndim == 2 and (
+            self.episodes is None or np.array_equal(self.episodes, len(theta))
+        )
+        if not (each or (theta.ndim == 1 and self.episodes is not None)):
             raise ValueError(
                 "a proposal takes theta (d,) and a number of episodes, or theta (n, d) alone; "
                 f"got shape {theta.shape} and {self.episodes}."
             )
         n = len(theta) if self.episodes is None else self.episodes
-        explore = theta.ndim == 1 and not self.spread if self.explore is None else self.explore
+        spread = check.non_negative("spread", self.spread)
+        explore = not (each or spread) if self.explore is None else self.explore
         vars(self).update(
             theta=theta,
             episodes=check.integer("a proposal's episodes", n, 1, check.MAX_ROLLOUTS),
             explore=check.flag("explore", explore),
-            spread=check.non_negative("spread", self.spread),
+            spread=spread,
+            paired=check.flag("paired", self.paired),
+            detailed=check.flag("detailed", self.detailed),
         )
 
     def parameters(self, weights: int, key: int, each: bool = False) -> Array:
@@ -76,30 +81,41 @@ class Proposal:
         return thetas
 
 
+def checked_proposal(part: object, proposal: Proposal, d: int) -> Proposal:
+    """What the `propose` of a user's part gave, with parameters of its own."""
+    source = f"{type(part).__name__}.propose"
+    if not isinstance(proposal, Proposal):
+        raise TypeError(f"{source} must return a Proposal, got {proposal!r}.")
+    if (shape := proposal.theta.shape)[-1] != d:
+        raise ValueError(f"{source} must propose theta of shape ({d},) or (n, {d}), got {shape}.")
+    return replace(
+        proposal, theta=check.returned(part, "propose", "theta", proposal.theta, shape).copy()
+    )
+
+
 def collect(
     loop: Loop, proposal: Proposal, theta: Array, key: int, compute: Compute, first: int = 0
 ) -> Episodes:
     """Run the proposal as the rollouts from `first` on, for a learner that stands at θ."""
-    environment, at_theta = loop.environment, proposal.theta is theta and not proposal.spread
+    environment, n = loop.environment, proposal.episodes
+    at_theta = not proposal.spread and proposal.theta.tobytes() == theta.tobytes()
     thetas = theta[None] if at_theta else loop.clip(proposal.parameters(loop.policy.n_weights, key))
     sampling = Sampling(proposal.explore, paired=proposal.paired, numbered=len(thetas) > 1)
-    record = partial(
-        _record_all, loop, sampling, thetas, key, range(first, first + proposal.episodes)
-    )
+    job = Job(loop, sampling, thetas, key, range(first, first + n))
     # Only pgcore's own code is sure to give the same episodes again.
     detailed = proposal.detailed or environment.opaque or not loop.kernel.compiled
-    columns = record(compute, detailed)
-    columns["thetas"] = thetas if len(thetas) > 1 else repeated(thetas[0], proposal.episodes)
+    columns = _record_all(job, detailed, compute)
+    columns["thetas"] = thetas if len(thetas) > 1 else repeated(thetas[0], n)
     if not at_theta:
-        del columns["noise"]  # which is measured from the mean at θ
+        del columns["noise"]  # which must be measured from the mean at θ
     return loop.episodes(
         columns,
         theta,
-        spans=None if environment.terminates else even_spans(proposal.episodes, loop.horizon),
+        spans=None if environment.terminates else even_spans(n, loop.horizon),
         explore=proposal.explore,
         paired=proposal.paired and environment.stochastic,
         workers=compute.threads,
-        details=None if detailed else partial(_details, record, compute.threads),
+        details=None if detailed else partial(_record_all, job, True, Compute(compute.threads)),
     )
 
 
@@ -108,57 +124,47 @@ def repeated(theta: Array, n: int) -> Array:
     return np.ndarray((n, len(theta)), np.float64, theta, 0, (0, theta.itemsize))
 
 
-def _details(record: Any, threads: Threads) -> Columns:
-    columns: Columns = record(Compute(threads), True)
-    del columns["noise"]
-    return columns
+class Job(NamedTuple):
+    loop: Loop
+    sampling: Sampling
+    thetas: Array  # one for all the rollouts, or one for each
+    key: int
+    rollouts: range
+
+    def part(self, rollouts: range) -> "Job":
+        thetas = (
+            self.thetas[rollouts.start : rollouts.stop] if self.sampling.numbered else self.thetas
+        )
+        return Job(self.loop, self.sampling, thetas, self.key, rollouts)
 
 
-def _record_all(
-    loop: Loop,
-    sampling: Sampling,
-    thetas: Array,
-    key: int,
-    rollouts: range,
-    compute: Compute,
-    detailed: bool,
-) -> Columns:
-    environment, what = loop.environment, f"The trajectories of {len(rollouts):,} rollouts"
+def _record_all(job: Job, detailed: bool, compute: Compute) -> Columns:
+    loop, environment, n = job.loop, job.loop.environment, len(job.rollouts)
     states = environment.observed if detailed or loop.policy.inputs else 0
     actions = environment.actions if detailed else 0
-    step_bytes, size = 8 * (1 + states + actions + loop.policy.outputs), len(rollouts)
-    check.fits(what, size * step_bytes * (1 if environment.terminates else loop.horizon))
-    unit = loop.capacity or WIDEST_GROUP
-    if environment.terminates:
-        size = unit * max(1, PIECE_BYTES // (step_bytes * loop.horizon * unit))
-    pieces, steps = [], 0
-    for part in cut(rollouts, size if compute.executor is None else MAX_PIECES * size):
-        jobs = [
-            (x, thetas[x.start : x.stop] if sampling.numbered else thetas)
-            for x in compute.cut(part, unit)
-        ]
-        for piece in compute.map(_record, loop, sampling, key, (states, actions), each=jobs):
-            pieces.append(piece)
-            steps += len(piece["rewards"])
-        check.fits(what, steps * step_bytes)
-    return pieces[0] if len(pieces) == 1 else concatenated(pieces)
-
-
-def _record(
-    loop: Loop,
-    sampling: Sampling,
-    key: int,
-    widths: tuple[int, int],
-    job: tuple[range, Array],
-    compute: Compute,
-) -> Columns:
-    rollouts, thetas = job
-    record = loop.room_to_record(len(rollouts), *widths)
-    keys, each = (
-        np.array([key], np.uint64).repeat(len(thetas)),
-        rollouts[:1] if sampling.numbered else rollouts,
+    step_bytes, what = (
+        8 * (1 + states + actions + loop.policy.outputs),
+        f"The trajectories of {n:,} rollouts",
     )
-    loop.run(sampling, thetas, keys, each, compute.threads, record)
+    check.fits(what, n * step_bytes * (1 if environment.terminates else loop.horizon))
+    unit, at_once = loop.capacity or WIDEST_GROUP, n
+    if environment.terminates:
+        at_once = unit * max(1, PIECE_BYTES // (step_bytes * loop.horizon * unit))
+    if n <= at_once and compute.executor is None:
+        return _record(states, actions, job, compute)
+    pieces: list[Columns] = []
+    for some in cut(job.rollouts, at_once if compute.executor is None else MAX_PIECES * at_once):
+        pieces += compute.map(_record, states, actions, each=map(job.part, compute.cut(some, unit)))
+        check.fits(what, step_bytes * sum(len(piece["rewards"]) for piece in pieces))
+    return concatenated(pieces)
+
+
+def _record(states: int, actions: int, job: Job, compute: Compute) -> Columns:
+    loop, sampling, thetas, key, rollouts = job
+    record = loop.room_to_record(len(rollouts), states, actions)
+    keys = np.array([key], np.uint64).repeat(len(thetas))
+    of_each_theta = rollouts[:1] if sampling.numbered else rollouts
+    loop.run(sampling, thetas, keys, of_each_theta, compute.threads, record)
     return to_columns(loop, record)
 
 

@@ -42,7 +42,7 @@ def _catch(catch: Catch, loop: Loop, thetas: Array, explore: bool) -> Array | No
     """Without the policy's noise, the ball's column decides the episode."""
     if explore or catch.columns > MOST_COLUMNS:
         return None
-    return _without_luck(loop).mean_returns(thetas, episodes=catch.columns)
+    return _without_luck(loop).mean_returns(thetas, n=catch.columns)
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,6 @@
 """The one way from Python into the rollout loop."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from .._base.errors import DivergenceError
 from .._base.seeds import Keys
 from .._base.threads import MIN_THREADED_WORK, Threads, at_most, share
 from .._kernels.rollout import Plan, Setup, Simulation
+from .._kernels.tables import PolicyTable
 from ..environments import Environment
 from ..episodes import Columns, Credit, Episodes
 from ..policies import Policy
@@ -20,7 +20,7 @@ from .blocks import GROUP, plan_blocks
 
 CACHE = 2**20  # bytes that stay near a core
 MOST_PLANS = 16
-PYTHON_BLOCK = 1024  # rollouts that share each call of a policy in Python
+PYTHON_BLOCK, ENDING_PYTHON_BLOCK = 1024, 256  # rollouts that share each call of a Python policy
 
 
 class Sampling(NamedTuple):
@@ -48,19 +48,14 @@ class Loop:
     high: Array
 
     def __post_init__(self) -> None:
-        self.kernel: Any
+        self.kernel: PolicyTable
         self.setup: Setup
-        kernel, limits = self.policy.kernel(self.horizon), (self.low, self.high)
-        setup = Setup(self.environment.table(), kernel, self.horizon, self.discount, *limits)
-        self.capacity: int
-        """If not 0, it runs Python code, one block at a time, of at most this many rollouts."""
-        numbers = self.environment.states + self.policy.n_parameters
-        for_python = (
-            0 if kernel.compiled else min(PYTHON_BLOCK, max(2, CACHE * 8 // numbers // 2 * 2))
-        )
-        vars(self).update(
-            kernel=kernel, setup=setup, capacity=self.environment.capacity or for_python
-        )
+        self.capacity: int  # if not 0, it runs one block at a time, of at most so many rollouts
+        self._plans: dict[tuple[int, int, Sampling], tuple[Plan, int]]
+        kernel, environment = self.policy.kernel(self.horizon), self.environment
+        setup = Setup(environment.table(), kernel, self.horizon, self.discount, self.low, self.high)
+        capacity = environment.capacity or (0 if kernel.compiled else self._python_block())
+        vars(self).update(kernel=kernel, setup=setup, capacity=capacity, _plans={})
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The tables hold addresses, which mean nothing in another process."""
@@ -77,7 +72,8 @@ class Loop:
     ) -> tuple[Simulation, Plan]:
         """Run `rollouts` for each of `thetas` (m, d) and `keys` (m,). See `Simulation`."""
         environment = self.environment
-        plan, most_threads = self._plans(len(thetas), len(rollouts), sampling)
+        job = len(thetas), len(rollouts), sampling
+        plan, most_threads = self._plans.get(job) or self._plan(*job)
         simulation = Simulation(plan, thetas, keys, rollouts.start, len(rollouts))
         if record is not None:
             simulation.record(*record)
@@ -88,11 +84,9 @@ class Loop:
                 _, index, step, status = min(filter(None, failures))
                 row, place = divmod(index, len(rollouts))
                 rollout = rollouts.start + (row if sampling.numbered else place)
-                raise (
-                    environment.failure(status, rollout, step)
-                    if status
-                    else self._divergence(row, rollout, step)
-                )
+                if status:
+                    raise environment.failure(status, rollout, step)
+                raise self._divergence(row, rollout, step)
         return simulation, plan
 
     def room_to_record(self, n: int, states: int, actions: int, zeros: bool = False) -> list[Any]:
@@ -101,34 +95,24 @@ class Loop:
         widths = states, actions, self.policy.outputs
         check.fits(f"The trajectories of {n:,} rollouts", 8 * n * self.horizon * (1 + sum(widths)))
         steps = [new((n, self.horizon, width)) for width in widths]
-        return [
-            new((n, self.horizon)),
-            *steps,
-            new((n, states)),
-            new(n, np.int64),
-            new(n, np.bool_),
-        ]
+        ends = new((n, states)), new(n, np.int64), new(n, np.bool_)
+        return [new((n, self.horizon)), *steps, *ends]
 
     def mean_returns(
-        self,
-        thetas: Array,
-        explore: bool = False,
-        episodes: int = 1,
-        key: int = 0,
-        workers: Threads = 1,
+        self, thetas: Array, explore: bool = False, n: int = 1, key: int = 0, workers: Threads = 1
     ) -> Array:
-        """Of so many episodes, whose luck is the same for each of `thetas` (m, d)."""
-        check.fits("The returns of these evaluations", 8 * len(thetas) * episodes)
+        """Of n episodes, whose luck is the same for each of `thetas` (m, d)."""
+        check.fits("The returns of these evaluations", 8 * len(thetas) * n)
         if self.environment.one_seed and len(thetas) > 1:
-            return np.hstack([self.mean_returns(x[None], explore, episodes, key) for x in thetas])
+            return np.hstack([self.mean_returns(x[None], explore, n, key) for x in thetas])
         keys = np.array([key], np.uint64).repeat(len(thetas))
-        results = self.run(Sampling(explore), thetas, keys, range(episodes), workers)[0].results
-        return np.asarray(results.mean(axis=(1, 2)) if episodes > 1 else results.ravel())
+        results = self.run(Sampling(explore), thetas, keys, range(n), workers)[0].results
+        return np.asarray(results.mean(axis=(1, 2)) if n > 1 else results.ravel())
 
     def episodes(self, columns: Columns, theta: Array, **attributes: Any) -> Episodes:
         """A batch of this task's."""
         own = {"policy": self.policy, "discount": self.discount, "bounds": (self.low, self.high)}
-        return Episodes.of_columns(columns, theta, **own, **attributes)
+        return Episodes.of_columns(columns, check.read_only(theta), **own, **attributes)
 
     def clip(self, theta: Array) -> Array:
         return np.minimum(np.maximum(theta, self.low), self.high)
@@ -141,56 +125,40 @@ class Loop:
                 f"[{self.low[i]}, {self.high[i]}]. task.clip(theta) gives the nearest that does."
             )
 
-    @cached_property
-    def _plans(self) -> Any:
-        return lru_cache(MOST_PLANS)(partial(_plan, self.setup, self._traits()))
+    def _python_block(self) -> int:
+        most = ENDING_PYTHON_BLOCK if self.environment.terminates else PYTHON_BLOCK
+        pairs = 4 * CACHE // (self.environment.states + self.policy.n_parameters)
+        return min(most, 2 * max(1, pairs))
 
-    def _traits(self) -> "Traits":
-        environment = self.environment
-        step_work = self.horizon * (environment.states + self.policy.n_parameters)
-        return Traits(
-            self.policy.n_parameters,
-            self.capacity,
-            environment.terminates,
-            step_work,
+    def _plan(self, batches: int, rollouts: int, sampling: Sampling) -> tuple[Plan, int]:
+        """The plan, and the most threads that are worth waking for it."""
+        scored, one_theta = sampling.credit != Credit.NO_SCORE, not sampling.perturbed
+        two_groups = self.setup.block_bytes(2 * GROUP, one_theta and rollouts >= GROUP, scored)
+        blocks = plan_blocks(
+            batches,
+            rollouts,
+            parameters=self.policy.n_parameters,
+            capacity=self.capacity,
+            terminates=self.environment.terminates,
+            baseline=sampling.baseline,
+            room_for_two=two_groups <= CACHE,
         )
+        starts, ends = blocks.edges[:-1], blocks.edges[1:]
+        one_theta &= np.array_equal(starts // rollouts, (ends - 1) // rollouts)
+        workspace = self.setup.block_bytes(int((ends - starts).max()), one_theta, scored)
+        check.fits("Simulating this policy over this horizon", workspace)
+        numbers = self.horizon * (self.environment.states + self.policy.n_parameters)
+        worthwhile = batches * rollouts * numbers // MIN_THREADED_WORK
+        threads = 1 if self.capacity else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
+        if len(self._plans) >= MOST_PLANS:
+            self._plans.clear()
+        planned = Plan(self.setup, sampling, blocks, workspace), max(1, threads)
+        return self._plans.setdefault((batches, rollouts, sampling), planned)
 
     def _divergence(self, row: int, rollout: int, step: int) -> DivergenceError:
-        text = (
-            f"rollout {rollout} diverged at step {step}: its state, action or reward is not finite."
-        )
+        cause = "its state, action or reward is not finite."
         if not self.kernel.compiled:
-            text += f" The actions come from {type(self.policy).__name__}.forward."
-        error = DivergenceError(text)
+            cause += f" The actions come from {type(self.policy).__name__}.forward."
+        error = DivergenceError(f"rollout {rollout} diverged at step {step}: {cause}")
         error.row = row
         return error
-
-
-class Traits(NamedTuple):
-    parameters: int
-    capacity: int
-    terminates: bool
-    episode_work: int
-
-
-def _plan(
-    setup: Setup, traits: Traits, batches: int, rollouts: int, sampling: Sampling
-) -> tuple[Plan, int]:
-    """The plan, and the most threads that are worth waking for it."""
-    scored, one_theta = sampling.credit != Credit.NO_SCORE, not sampling.perturbed
-    blocks = plan_blocks(
-        batches,
-        rollouts,
-        parameters=traits.parameters,
-        capacity=traits.capacity,
-        terminates=traits.terminates,
-        baseline=sampling.baseline,
-        room_for_two=setup.block_bytes(2 * GROUP, one_theta and rollouts >= GROUP, scored) <= CACHE,
-    )
-    starts, ends = blocks.edges[:-1], blocks.edges[1:]
-    one_theta &= np.array_equal(starts // rollouts, (ends - 1) // rollouts)
-    workspace = setup.block_bytes(int((ends - starts).max()), one_theta, scored)
-    check.fits("Simulating this policy over this horizon", workspace)
-    worthwhile = batches * rollouts * traits.episode_work // MIN_THREADED_WORK
-    threads = 1 if traits.capacity else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
-    return Plan(setup, sampling, blocks, workspace), max(1, threads)

@@ -52,10 +52,18 @@ class Rollouts:
         """The same as a batch without padding."""
         actions = self.actions.reshape(*self.rewards.shape, -1)
         steps = self.rewards, np.ascontiguousarray(self.observations), actions, self.noise
-        ends = self.final_states[:, : self.task.environment.observed], self.lengths, self.terminated
-        columns = to_columns(self.task.loop, [*steps, *ends])
-        columns["thetas"] = repeated(self.theta, len(self))
-        batch: Episodes = self.task.loop.episodes(columns, self.theta, explore=self.explore)
+        final = self.final_states[:, : self.task.environment.observed]
+        ends = final, self.lengths.copy(), self.terminated
+        record, loop = [*steps, *ends], self.task.loop
+        room = loop.room_to_record(len(self), loop.environment.observed, loop.environment.actions)
+        shortest = 1 if loop.environment.terminates else loop.horizon
+        fits = all(np.shape(given) == x.shape for given, x in zip(record, room, strict=True))
+        if not (fits and shortest <= self.lengths.min() <= self.lengths.max() <= loop.horizon):
+            raise ValueError("these rollouts were edited; give the arrays to Episodes.from_policy.")
+        columns = to_columns(loop, record)
+        theta = check.parameters(self.theta, self.task.n_parameters)
+        columns["thetas"] = repeated(theta, len(self))
+        batch: Episodes = self.task.loop.episodes(columns, theta, explore=self.explore)
         return batch
 
     @cached_property

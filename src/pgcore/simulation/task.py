@@ -91,7 +91,9 @@ class Task:
 
     def initial_theta(self, rng: Seed = None) -> Array:
         """The policy's initial parameters, within the bounds."""
-        theta, shape = self.policy.initial_theta(rng), (self.n_parameters,)
+        own = check.overridden(self.policy, ("initial_theta",))
+        theta = self.policy.initial_theta(np.random.default_rng(rng) if own else rng)
+        shape = (self.n_parameters,)
         return self.loop.clip(check.returned(self.policy, "initial_theta", "theta", theta, shape))
 
     def evaluate(

@@ -125,10 +125,7 @@ class MonteCarloControl(Control):
             check.fraction("rate", check.positive("rate", self.rate))
 
     def blank(self, mdp: MDP) -> State:
-        return {
-            "q": np.zeros(len(mdp.model.rewards)),
-            "visits": np.zeros(len(mdp.model.rewards), np.int64),
-        }
+        return {"q": np.zeros(mdp.rewards.size), "visits": np.zeros(mdp.rewards.size, np.int64)}
 
     def play(
         self, mdp: MDP, arrays: State, episodes: int, horizon: int, key: int
@@ -217,19 +214,12 @@ def learn(
 
 def _plan(mdp: MDP, counts: Indices, tries: int, otherwise: float) -> tuple[Array, Indices]:
     """Q and visits in the counted model. Pairs with too few `tries` are worth `otherwise`."""
-    visits = np.add.reduceat(counts, mdp.model.rows[:-1])
+    known = mdp.model  # which transitions there are, but not their chances
+    visits = np.add.reduceat(counts, known.rows[:-1])
     shares = counts * ((visits >= tries) / np.maximum(visits, 1)).repeat(np.diff(mdp.model.rows))
-    rewards = np.where(
-        visits >= tries, np.add.reduceat(shares * mdp.model.paid, mdp.model.rows[:-1]), otherwise
-    )
-    model = Backups(
-        mdp.model.rows,
-        mdp.model.successors,
-        shares,
-        rewards,
-        min(mdp.discount, NEARLY_ONE),
-        mdp.n_actions,
-    )
+    earned = np.add.reduceat(shares * known.paid, known.rows[:-1])
+    rewards, discount = np.where(visits >= tries, earned, otherwise), min(mdp.discount, NEARLY_ONE)
+    model = Backups(known.rows, known.successors, shares, rewards, discount, mdp.n_actions)
     values, in_place = np.zeros(mdp.n_states + 1), model.without_loops()
     for sweep in range(1000):  # a young model may have no way out, and then never settles
         least, most = in_place.sweep(values, values, None, sweep % 2 == 1)

@@ -149,10 +149,8 @@ class _Source:
         """Sums, visits and counts of transitions, from streams that ignore the threads."""
         assert self.policy is not None
         mdp, cumulative = self.source, self.policy.cumsum(axis=1)
-        size, slots = (
-            mdp.n_states * (mdp.n_actions if by_action else 1),
-            len(mdp.model.paid) * counting,
-        )
+        size = mdp.n_states * (mdp.n_actions if by_action else 1)
+        slots = len(mdp.model.paid) * counting
         streams = STREAMS if self.episodes >= max(20_000, 10 * (size + slots)) else 1
         counted = longest = 10 * check.MAX_HORIZON
         if self.discount < 1:

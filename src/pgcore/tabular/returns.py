@@ -40,8 +40,5 @@ def _probabilities(mdp: MDP, loop: Loop, theta: Array, explore: bool) -> Array:
 
 def is_table(mdp: MDP, policy: Policy) -> bool:
     """Whether θ has a preference for each pair, as in `MDP.task`."""
-    return (
-        bool(policy.linear)
-        and policy.n_weights == mdp.rewards.size
-        and getattr(policy, "features", None) == OneHot(mdp.n_states)
-    )
+    one_hot = getattr(policy, "features", None) == OneHot(mdp.n_states)
+    return one_hot and bool(policy.linear)

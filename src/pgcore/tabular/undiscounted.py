@@ -15,11 +15,9 @@ from .mdp import MDP
 
 def ending_policy(mdp: MDP) -> Indices:
     """Rest for nothing where that is possible, and elsewhere head for a rest or the end."""
-    pairs, successors, actions = (
-        mdp.model.pairs,
-        mdp.model.successors.astype(np.int64),
-        mdp.n_actions,
-    )
+    pairs = mdp.model.pairs
+    successors = mdp.model.successors.astype(np.int64)
+    actions = mdp.n_actions
     free = _free_for_ever(mdp, successors)
     resting = free.any(axis=1)
     distances = spread_back(pairs, successors, actions, np.append(~resting, False))[0]

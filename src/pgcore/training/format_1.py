@@ -80,10 +80,10 @@ def _state(old: Saved, parts: list[str], updates: int) -> dict[str, Any]:
     state = {f"state/{name}": old.take(f"memory_{i}", "fiub", None) for i, name in enumerate(names)}
     if parts[-1] == "ActorCritic":
         places = enumerate(WINDOW.split(), len(names))
-        window = {name: old.take(f"memory_{i}", "fiub", None) for i, name in places}
+        window: dict[str, Any] = {name: old.take(f"memory_{i}", "fiub", None) for i, name in places}
         window["terminated"] = window["terminated"] == 0  # it kept the opposite
         window["lengths"] = window["lengths"].astype(np.int64)
-        window |= {"theta": old.take("theta", "f", None), "explore": np.array(True)}
+        window |= {"theta": old.take("theta", "f", None), "explore": True, "paired": False}
         state |= {f"episodes/window/{name}": x for name, x in window.items()}
     return ({"state/updates": updates} if parts[4:] else {}) | state
 
@@ -121,10 +121,8 @@ def tell_again(old: Saved, run: Run) -> None:
             actions = space.start + noise.argmax(axis=1)
         elif proposal.explore:
             request.noise[:steps] = noise
-        states, final = (
-            seen[:steps] if len(seen) else None,
-            seen[steps] if len(seen) > steps else None,
-        )
+        states = seen[:steps] if len(seen) else None
+        final = seen[steps] if len(seen) > steps else None
         ended = bool(old.take(f"told_{i}_terminated", "b"))
         run.now.told[i] = request.episode(episode["rewards"], states, actions, final, ended)
 

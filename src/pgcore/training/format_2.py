@@ -41,10 +41,8 @@ def to_arrays(run: Run) -> dict[str, Any]:
     groups |= {f"told/{i}": columns for i, columns in told.items()}
     for name in [name for name, value in state.items() if isinstance(value, Episodes)]:
         batch = state.pop(name)
-        groups[f"episodes/{name}"] = batch.columns() | {
-            "theta": batch.theta,
-            "explore": batch.explore,
-        }
+        own = {"theta": batch.theta, "explore": batch.explore, "paired": batch.paired}
+        groups[f"episodes/{name}"] = batch.columns() | own
     if now.repeat:
         (proposal, mean_return, tolerance), key, groups["witness_environment"] = now.repeat
         own = {"mean_return": mean_return, "tolerance": tolerance, "key": np.uint64(key)}
@@ -77,21 +75,17 @@ def told_checksums(saved: Saved) -> set[int]:
 
 def read_into(run: Run, saved: Saved, curve: Curve) -> None:
     task, history = run.task, read_history(saved)
-    names = dict.fromkeys(
-        [*COMMON[1:], *["evaluation"] * curve.evaluated, *saved.names_after("log/")]
-    )
     rows: Columns = {"episodes": saved.integers("log/episodes", ("rows",))}
-    rows |= {
-        x: saved.take(f"log/{x}", "f", ("rows",)).astype(float) for x in names if x not in rows
-    }
+    for name in *COMMON, *["evaluation"] * curve.evaluated, *saved.names_after("log/"):
+        if name not in rows:
+            rows[name] = saved.take(f"log/{name}", "f", ("rows",)).astype(float)
     theta = task.loop.clip(saved.floats("theta", (task.n_parameters,)))
     told = saved.integers("told", ("told",)).tolist()
     run.key, run.log = int(saved.take("key", "u")), Log(curve, rows, history)
     run.heard = {*saved.integers("heard", ("heard",)).tolist(), *told_checksums(saved)}
+    first_state = {} if history[1:] else run.method.init(task, theta)  # which format 1 left out
     run.now = Progress(
-        state=_state(saved, run) | {"theta": theta}
-        if history[1:]
-        else run.method.init(task, theta),
+        state=first_state | _state(saved, run, bool(history[1:])) | {"theta": theta},
         carried=_arrays(saved, "environment/"),
         told={i: _columns(saved, task, f"told/{i}/") for i in told},
         repeat=_repeat(saved, task) if saved.names_after("witness/") else None,
@@ -106,9 +100,9 @@ def _arrays(saved: Saved, prefix: str) -> Carried:
     return {name: saved.take(prefix + name, "fiub", None) for name in saved.names_after(prefix)}
 
 
-def _state(saved: Saved, run: Run) -> State:
+def _state(saved: Saved, run: Run, updated: bool) -> State:
     arrays = _arrays(saved, "state/")
-    for name, shape in run.method.state_shapes(run.task).items():
+    for name, shape in run.method.state_shapes(run.task).items() if updated else ():
         array = saved.take(f"state/{name}", "fiub", shape)
         unbeaten = shape == () and array == -np.inf  # a best return so far
         if not (unbeaten or check.all_finite(array)):
@@ -116,13 +110,9 @@ def _state(saved: Saved, run: Run) -> State:
     state: State = {name: x if x.ndim else x.item() for name, x in arrays.items()}
     for name in dict.fromkeys(x.partition("/")[0] for x in saved.names_after("episodes/")):
         prefix, task = f"episodes/{name}/", run.task
-        theta, explore = (
-            saved.floats(f"{prefix}theta", (task.n_parameters,)),
-            saved.take(f"{prefix}explore", "b"),
-        )
-        state[name] = task.loop.episodes(
-            _columns(saved, task, prefix), theta, explore=bool(explore)
-        )
+        theta = saved.floats(f"{prefix}theta", (task.n_parameters,))
+        flags = {x: bool(saved.take(prefix + x, "b")) for x in ("explore", "paired")}
+        state[name] = task.loop.episodes(_columns(saved, task, prefix), theta, **flags)
     return state
 
 
@@ -131,16 +121,14 @@ def _columns(saved: Saved, task: Task, prefix: str) -> Columns:
     if not len(lengths) or lengths.min() < 1 or lengths.max() > check.MAX_HORIZON:
         raise saved.damaged(f"{prefix}lengths")
     n, steps, seen = len(lengths), int(lengths.sum()), task.environment.observed
-    columns = {"lengths": lengths, "terminated": saved.take(f"{prefix}terminated", "b", (n,))}
-    present = {"rewards", *saved.names_after(prefix)}
-    shapes = {
-        "rewards": (steps,),
-        "log_probabilities": (steps,),
-        "observations": (steps, seen),
-        "thetas": (n, task.n_parameters),
-    }
-    columns |= {x: saved.floats(prefix + x, shape) for x, shape in shapes.items() if x in present}
-    if "observations" in present:  # NaN where one was not told
+    columns: Columns = {"lengths": lengths}
+    present, d = {"rewards", *saved.names_after(prefix)}, task.n_parameters
+    shapes = {"rewards": (steps,), "log_probabilities": (steps,)}
+    for name, shape in (shapes | {"observations": (steps, seen), "thetas": (n, d)}).items():
+        columns |= {name: saved.floats(prefix + name, shape)} if name in present else {}
+    if "terminated" in present:
+        columns["terminated"] = saved.take(f"{prefix}terminated", "b", (n,))
+    if "final_observations" in present:  # NaN where one was not told
         final = saved.take(f"{prefix}final_observations", "f", (n, seen))
         columns["final_observations"] = final.astype(float)
     if "actions" in present:
@@ -153,17 +141,15 @@ def _columns(saved: Saved, task: Task, prefix: str) -> Columns:
 
 
 def _repeat(saved: Saved, task: Task) -> Repeat:
-    theta, episodes = (
-        saved.take("witness/theta", "f", None),
-        int(saved.integers("witness/episodes")),
-    )
+    theta = saved.take("witness/theta", "f", None)
+    episodes = int(saved.integers("witness/episodes"))
     flags = {name: bool(saved.take(f"witness/{name}", "b")) for name in ("explore", "paired")}
     spread, mean_return, tolerance = (
         float(saved.floats(f"witness/{name}")) for name in ("spread", "mean_return", "tolerance")
     )
     try:
         theta = check.parameters(theta, task.n_parameters, many=True)
-        proposal = Proposal(theta, episodes if theta.ndim == 1 else None, spread=spread, **flags)
+        proposal = Proposal(theta, episodes, spread=spread, **flags)
     except ValueError:
         raise saved.damaged("witness/*") from None
     key, carried = int(saved.take("witness/key", "u")), _arrays(saved, "witness_environment/")

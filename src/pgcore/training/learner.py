@@ -105,13 +105,10 @@ class Learner:
         if self._run.latest is None:
             return None
         before, (state, figures, estimate, _) = self._run.latest
-        episodes, change = (
-            int(figures["episodes"]) - before.episodes,
-            state["theta"] - before.state["theta"],
-        )
-        return estimate or Estimate(
-            change, None, episodes, figures["return"], steps=figures["steps"]
-        )
+        episodes = int(figures["episodes"]) - before.episodes
+        change = state["theta"] - before.state["theta"]
+        mean_return, steps = figures["return"], figures["steps"]
+        return estimate or Estimate(change, None, episodes, mean_return, steps=steps)
 
     def plot(self, ax: Axes | None = None, *, x: str = "episodes", y: str | None = None) -> Axes:
         """Draw the learning curve, or the log's column `y`, against its column `x`."""
@@ -141,9 +138,7 @@ class Learner:
             repeated = run.now.repeat.witness.proposal if run.loaded and run.now.repeat else None
             if repeated and repeated.episodes == 1 and not (repeated.explore or proposal.explore):
                 thetas = np.vstack([thetas, repeated.theta])
-            requests = make_requests(
-                loop, loop.clip(thetas), proposal.explore, key, run.now.state["theta"]
-            )
+            requests = make_requests(loop, loop.clip(thetas), proposal.explore, key, self.theta)
             return [request for request in requests if request.index not in run.now.told]
 
     def tell(
@@ -178,6 +173,11 @@ class Learner:
                 run.heard.add(checksum(run.now.updates, index, episode["rewards"]))
                 run.now.told[index] = episode
 
+    def discard(self) -> None:
+        """Forget the episodes told since the last update, so that `ask` gives them again."""
+        with self._run.turn:
+            self._run.now.told.clear()
+
     def update(self, *, workers: int | None = None) -> Estimate:
         """Step from the episodes told so far. The others count as lost."""
         run, threads = self._run, count_workers(workers)
@@ -187,7 +187,11 @@ class Learner:
                 raise ValueError("update needs episodes: ask for some, and tell their rewards.")
             episodes = batch_of(run.task.loop, now.told, now.state["theta"], run.proposal().explore)
             episodes.workers = threads
-            update, carried = run.learn_from(episodes), run.task.environment.carried()
+            try:
+                update, carried = run.learn_from(episodes), run.task.environment.carried()
+            except Exception as error:
+                error.add_note("The told episodes are kept. If they are at fault, call discard().")
+                raise
             repeat = update.witness and Repeat(update.witness, run.next_key, carried)
             run.commit(update, repeat, carried, perf_counter() - started)
             run.catch_up_if_due(threads)

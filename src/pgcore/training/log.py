@@ -1,4 +1,4 @@
-"""A run's figures. Updates wait to be entered, so that they are evaluated together in full lanes."""
+"""A run's figures. Updates wait to be entered, so that they are evaluated in full lanes."""
 
 import math
 import struct
@@ -40,23 +40,23 @@ class Log:
         self.divergence: DivergenceError | None = None
         """Of the latest evaluation."""
         self.waiting: list[Entry] = []
-        self.patience = (
-            1 if curve.prompt else min(MOST_WAITING, MOST_NUMBERS // curve.task.n_parameters)
-        )
+        most = min(MOST_WAITING, MOST_NUMBERS // curve.task.n_parameters)
+        self._patience = 1 if curve.prompt else most
 
     @classmethod
-    def starting(cls, curve: Curve, key: int, theta: Array) -> "Log":
-        first = dict.fromkeys(SUMMED, 0.0) | {"return": np.nan}
-        first |= {"evaluation": np.nan} if curve.evaluated else {}
-        table = np.full((len(first), MOST_WAITING + 1), np.nan)
-        table[:, 0] = list(first.values())
-        columns: Columns = {
-            "episodes": np.zeros(MOST_WAITING + 1, np.int64),
-            **dict(zip(first, table, strict=True)),
-        }
-        log = cls(curve, columns, [digest(key, theta)])
+    def starting(cls, curve: Curve, start_digest: int, theta: Array) -> "Log":
+        names = [*SUMMED, "return", *["evaluation"] * curve.evaluated]
+        table = np.full((len(names), MOST_WAITING + 1), np.nan)
+        table[: len(SUMMED), 0] = 0
+        columns: Columns = {"episodes": np.zeros(MOST_WAITING + 1, np.int64)}
+        columns |= zip(names, table, strict=True)
+        log = cls(curve, columns, [start_digest])
         log.waiting.append((0, theta, {}))
         return log
+
+    @property
+    def due(self) -> bool:
+        return len(self.waiting) >= self._patience
 
     def add(self, entry: Entry) -> None:
         if self.waiting and self.waiting[-1][0] >= entry[0]:
@@ -75,13 +75,14 @@ class Log:
         entries = [entry for entry in self.waiting if entry[0] <= updates]
         if not entries:
             return
-        thetas, entered = np.array([x[1] for x in entries]), len(self.history) - entries[0][0]
-        self._enter(thetas[entered:], [x[2] for x in entries[entered:]])
+        numbers, thetas, figures = zip(*entries, strict=True)
+        stacked, new = np.array(thetas), slice(len(self.history) - numbers[0], None)
+        self._enter(stacked[new], figures[new])
         try:
             if evaluate and self.curve.evaluated:
-                values = self._columns["evaluation"][entries[0][0] : updates + 1]
+                values = self._columns["evaluation"][numbers[0] : updates + 1]
                 values[:], self.divergence = np.nan, None
-                self.divergence = self.curve.fill(values, thetas, workers)
+                self.divergence = self.curve.fill(values, stacked, workers)
         except BaseException as error:
             # After Ctrl-C a quick simulation can be repeated, but the user's must not start again.
             if self.curve.prompt or isinstance(error, Exception):
@@ -98,18 +99,15 @@ class Log:
         """The episodes and the returns of the learning curve."""
         name, first = ("evaluation", 0) if self.curve.evaluated else ("return", 1)
         rows = slice(first, len(self.history))
-        return check.read_only(self._columns["episodes"][rows]), check.read_only(
-            self._columns[name][rows]
-        )
+        episodes, returns = self._columns["episodes"][rows], self._columns[name][rows]
+        return check.read_only(episodes), check.read_only(returns)
 
-    def _enter(self, thetas: Array, figures: list[Figures]) -> None:
+    def _enter(self, thetas: Array, figures: Sequence[Figures]) -> None:
         if not figures:
             return
-        start, end, room = (
-            len(self.history),
-            len(self.history) + len(figures),
-            len(self._columns["return"]),
-        )
+        start = len(self.history)
+        end = len(self.history) + len(figures)
+        room = len(self._columns["return"])
         if end > room:
             room = 2 * end
             self._columns = {name: _longer(x, room) for name, x in self._columns.items()}
@@ -127,7 +125,7 @@ class Log:
         self.history += [last := zlib.crc32(row, last) for row in rows]
 
 
-def _by_name(figures: list[Figures]) -> Iterable[tuple[str, Sequence[float]]]:
+def _by_name(figures: Sequence[Figures]) -> Iterable[tuple[str, Sequence[float]]]:
     names = tuple(figures[0])
     if set(map(tuple, figures)) == {names}:  # as is usual, and several times quicker
         return zip(names, zip(*map(dict.values, figures), strict=True), strict=True)

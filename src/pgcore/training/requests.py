@@ -54,9 +54,8 @@ class Request:
         elif seen is None:
             raise ValueError(f"state must be given, since {type(policy).__name__} reads it.")
         else:
-            action = self._follow(
-                check.last_axis("states", seen, policy.inputs)[None], step, self._memory
-            )[0]
+            inputs = check.last_axis("states", seen, policy.inputs)[None]
+            action = self._follow(inputs, step, self._memory)[0]
         self._states += [] if seen is None else [seen]
         self._actions.append(action)
         return action.copy() if self._limits is None else action.clip(*self._limits)
@@ -84,22 +83,17 @@ class Request:
         """
         name, horizon = f"the rewards of request {self.index}", len(self.noise)
         given = check.real_array(name, rewards)
-        told, theta = (
-            check.column(name, given).copy(),
-            check.parameters(self.theta, len(self._asked)),
-        )
+        told = check.column(name, given).copy()
+        theta = check.parameters(self.theta, len(self._asked))
         steps, taken = len(told), len(self._actions)
         if told.ndim != 1 or not 1 <= steps <= horizon:
             raise ValueError(f"rewards must be 1 to {horizon} numbers, got shape {told.shape}.")
         ended = steps < horizon if terminated is None else check.flag("terminated", terminated)
-        episode: Columns = {
-            "rewards": told,
-            "lengths": np.array([steps]),
-            "thetas": np.array([theta]),
-        }
-        episode["terminated"] = np.array([ended])
-        if not self.explore and (steps == 1 < horizon or taken not in (0, steps)):
-            return episode  # only its return was told
+        episode: Columns = {"rewards": told, "lengths": np.array([steps])}
+        episode |= {"thetas": np.array([theta]), "terminated": np.array([ended])}
+        only_the_return = steps == 1 < horizon or taken not in (0, steps)
+        if only_the_return and not self.explore:
+            return episode
         if self.explore and theta.tobytes() != self._asked.tobytes():
             raise ValueError(
                 "request.theta must stay as it was, since its noise explores around it."
@@ -115,9 +109,8 @@ class Request:
 
         if states is not None or self._states:
             shape = steps, self._observed
-            episode["observations"] = np.array(
-                check.shaped("states", self._states if states is None else states, shape)
-            )
+            seen = self._states if states is None else states
+            episode["observations"] = np.array(check.shaped("states", seen, shape))
             episode["final_observations"] = np.full((1, self._observed), np.nan)
             if final_state is not None:
                 final = check.real_array("final_state", final_state).ravel()

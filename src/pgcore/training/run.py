@@ -24,7 +24,7 @@ from ..methods.checked import checked
 from ..simulation import Proposal, Task
 from ..simulation.collecting import collect
 from .curve import Curve
-from .log import Log
+from .log import Log, digest
 
 ROUNDING = 1e-9  # by which another machine's return may differ, relative to its size
 
@@ -48,6 +48,13 @@ class Progress(NamedTuple):
     episodes: int = 0
 
 
+class Proposed(NamedTuple):
+    proposal: Proposal
+    state: State  # as `propose` left it, like the generator
+    rng: np.random.Generator
+    source: State
+
+
 class Run:
     def __init__(
         self, method: Method, curve: Curve, theta: Array | None, key: int, carried: Carried
@@ -58,7 +65,7 @@ class Run:
         start = task.initial_theta(key) if theta is None else theta.copy()
         task.loop.require_within_bounds(start)
         self.now = Progress(self._within_bounds(self.method.init(task, start)), carried, {})
-        self.log = Log.starting(curve, key, self.now.state["theta"])
+        self.log = Log.starting(curve, digest(key, start), self.now.state["theta"])
         self.shortcut = self.method.shortcut(task)
         self.first_attributes = self.attributes()
         self.latest: tuple[Progress, Update] | None = None  # an update, after where it began
@@ -74,7 +81,7 @@ class Run:
         self.turn = threading.RLock()  # held by whoever is making an update
         self.lock = threading.RLock()  # held briefly, for the log and the file
         self.file: RunFile | None = None
-        self._next: tuple[State, Proposal, np.random.Generator] | None = None
+        self._next: Proposed | None = None
 
     @property
     def next_key(self) -> int:
@@ -82,7 +89,7 @@ class Run:
         return (self.key + self.now.updates) % 2**64
 
     def proposal(self) -> Proposal:
-        return self._proposed()[0]
+        return self._proposed().proposal
 
     def next_size(self) -> int:
         """The episodes in the next update."""
@@ -98,9 +105,9 @@ class Run:
         return update, witness and Repeat(witness, key, now.carried)
 
     def learn_from(self, episodes: Episodes) -> Update:
-        (proposal, rng), self._next = self._proposed(), None  # the generator is about to move on
+        (proposal, lent, rng, _), self._next = self._proposed(), None  # both are about to change
         with np.errstate(over="ignore", invalid="ignore"):  # a method reports these as errors
-            update = Update(*self.method.update(self.task, self.now.state, episodes, rng))
+            update = Update(*self.method.update(self.task, lent, episodes, rng))
         figures: Figures = {"episodes": len(episodes), "steps": episodes.spans.rows}
         if "return" not in update.figures:
             figures["return"] = float(episodes.returns.mean())
@@ -127,7 +134,7 @@ class Run:
             return self.log
 
     def catch_up_if_due(self, workers: int | None) -> None:
-        if len(self.log.waiting) >= self.log.patience:
+        if self.log.due:
             with self.task.environment.starting_from(self.now.carried):
                 self.catch_up(workers)
 
@@ -142,19 +149,17 @@ class Run:
 
     def measure_again(self, compute: Compute) -> None:
         """A loaded run cannot see all of a user's environment, so it tries what it remembers."""
-        now, environment = self.now, self.task.environment
+        now, theta, environment = self.now, self.now.state["theta"], self.task.environment
         if self.loaded is None or now.told:
             return
         if self.log.curve.evaluated:
             with self.lock:
-                self.log.measure_again(now.state["theta"])
+                self.log.measure_again(theta)
         if now.repeat:
             witness, key, carried = now.repeat
             environment.restore(carried)
             try:
-                repeated = collect(
-                    self.task.loop, witness.proposal, now.state["theta"], key, compute
-                )
+                repeated = collect(self.task.loop, witness.proposal, theta, key, compute)
             finally:
                 environment.restore(now.carried)
             self.hear_witness(repeated)
@@ -176,19 +181,16 @@ class Run:
 
     def attributes(self) -> Settings:
         """Of the user's parts, which must stay as they are, since no file holds them."""
-        users = (part for part in self.method.parts() if check.is_users(part))
-        return {
-            k: x
-            for part in users
-            for k, x in describe(type(part).__name__, everything_in(part)).items()
-        }
+        users = filter(check.is_users, self.method.parts())
+        return describe("", {type(part).__name__: everything_in(part) for part in users})
 
-    def _proposed(self) -> tuple[Proposal, np.random.Generator]:
+    def _proposed(self) -> Proposed:
+        """Its size decides whether an update fits the budget, so it is made early and kept."""
         state = self.now.state
-        if self._next is None or self._next[0] is not state:
-            rng = np.random.default_rng(self.next_key)
-            self._next = state, self.method.propose(self.task, state, rng), rng
-        return self._next[1:]
+        if self._next is None or self._next.source is not state:
+            lent, rng = self.method.lend(state), np.random.default_rng(self.next_key)
+            self._next = Proposed(self.method.propose(self.task, lent, rng), lent, rng, state)
+        return self._next
 
     def _within_bounds(self, state: State) -> State:
         loop = self.task.loop

@@ -28,10 +28,11 @@ def save(run: Run, path: Location, overwrite: bool = False) -> None:
         finally:  # θ matters more than a point of the curve
             arrays = format_2.to_arrays(run)
             file.replace(arrays, lambda: None if overwrite else _require_own(path, run))
-    if difference := first_difference(run.first_attributes, run.attributes()):
+    before, run.first_attributes = run.first_attributes, run.attributes()
+    for name in (name for name, x in before.items() if run.first_attributes.get(name, x) != x):
         raise TypeError(
-            f"{difference}: it changed while learning, and {file.name} cannot hold that. A method "
-            "must keep such things in its state, and an estimator can ask for episodes.earlier."
+            f"{name[1:]} changed while learning, and the saved run cannot hold that. Keep it in a "
+            "method's state or a step's memory; an estimator can ask for episodes.earlier."
         )
 
 
