@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def grid(side, goal_ends):
     """A slippery grid. Its far corner ends the episode, or else pays 1 on every visit."""
     world = tabular.MDP.from_grid("\n".join(["." * side] * side), step_reward=-goal_ends)
-    transitions, rewards = world.transitions.tolil(), world.rewards
+    transitions, rewards = world.transitions.tolil(), world.rewards.copy()
     rewards[-1] = 1 - goal_ends
     if goal_ends:
         transitions[-4:] = 0

@@ -80,8 +80,8 @@ class Average:
         return type(self)(count, mean, self.squares + other.squares + gap**2)
 
     def estimate(self) -> Estimate:
-        gradient, mean_return = self.mean[:-1].copy(), float(self.mean[-1])
-        if _equal_returns(self.squares[-1], mean_return, self.count):
+        gradient, mean_return = self.mean[:-1].copy(), self.mean.item(-1)
+        if _equal_returns(self.squares.item(-1), mean_return, self.count):
             gradient[abs(gradient) <= NO_GRADIENT * abs(mean_return)] = 0
         return Estimate(gradient, self.standard_error, self.count, mean_return)
 
@@ -116,7 +116,7 @@ class Regression:
         data, mean, squares = columns, moments[0], moments[1]
         if differences is not None:
             data, squares = differences, np.square(differences[-1:]).sum(axis=1)
-        if _equal_returns(squares[-1], float(mean[-1]), count):
+        if _equal_returns(squares.item(-1), mean.item(-1), count):
             data[-1] = 0
         factor = kernel.triangulate(data)
         return cls(count, mean, factor, *_solve(factor, count), paired, data)
@@ -138,7 +138,7 @@ class Regression:
         return type(self)(count, mean, factor, *_solve(factor, count), self.paired, None, variance)
 
     def estimate(self) -> Estimate:
-        numbers = self.count, float(self.mean[-1]), self.rank
+        numbers = self.count, self.mean.item(-1), self.rank
         return Estimate(self.weights.copy(), self.standard_error, *numbers, self.fitted_spread)
 
     def standard_error(self) -> Array:
@@ -189,7 +189,7 @@ def _both(a: Regression | None, b: Regression | None) -> Regression | None:
 
 
 def _equal_returns(squares: float, mean: float, count: int) -> bool:
-    return count > 1 and math.sqrt(float(squares) / count) <= ROUNDING * abs(mean)
+    return count > 1 and math.sqrt(squares / count) <= ROUNDING * abs(mean)
 
 
 def _check_finite(moments: Array) -> Array:

@@ -59,7 +59,9 @@ class FollowGradient(Method):
 
     def stepped(self, task: Task, state: State, estimate: Estimate, figures: Figures) -> Update:
         theta, updates, step = state["theta"], state["updates"], self.step
-        memory = tuple([state[name] for name in state if name.startswith("step.")])
+        memory: Memory = ()
+        if len(state) > 2:
+            memory = tuple([state[name] for name in state if name.startswith("step.")])
         direction, memory = self._direction(estimate, memory, updates)
         following = moved(theta, step.scale_at(updates), direction, task.loop.low, task.loop.high)
         if following is None:
@@ -117,8 +119,8 @@ class _Estimating(Shortcut):
         updates = []
         for i, estimate in enumerate(estimates):
             noise = self.noise or noise_figures(task.policy, states[i]["theta"])
-            used = {"episodes": estimate.episodes, "steps": estimate.steps}
-            figures = {**used, "return": estimate.mean_return, **noise}
+            figures = {"episodes": estimate.episodes, "steps": estimate.steps, **noise}
+            figures["return"] = estimate.mean_return
             updates.append(self.method.stepped(task, states[i], estimate, figures))
         return updates
 

@@ -120,7 +120,7 @@ class Run:
     def commit(
         self, update: Update, repeat: Repeat | None, carried: Carried, seconds: float
     ) -> None:
-        before, (state, figures, _, _) = self.now, update
+        before, state, figures = self.now, update.state, update.figures
         updates, episodes = before.updates + 1, before.episodes + int(figures["episodes"])
         figures["episodes"], figures["seconds"] = episodes, seconds
         with self.lock:
