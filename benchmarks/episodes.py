@@ -8,7 +8,6 @@ the median over the seeds; a run that uses up its budget counts as infinite.
 
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -38,12 +37,16 @@ def cma_es(task, threshold, budget, seed, setting):
     """A generation shares its random numbers. Bounds are cma's own, or a clip of its samples."""
     import cma
 
-    (sigma, clipped), once = setting, replace(task, evaluations=1)
+    sigma, clipped = setting
     options = {"seed": seed + 1, "verbose": -9, "bounds": None if clipped else list(task.bounds)}
     search = cma.CMAEvolutionStrategy(task.initial_theta(seed), sigma, options)
     while search.countevals < budget:
         thetas = search.ask()
-        returns = once.evaluate(task.clip(np.array(thetas)), rng=seed * 10**6 + search.countiter)
+        tried, luck = task.clip(np.array(thetas)), seed * 10**6 + search.countiter
+        if task.environment.stochastic:  # where `evaluate` would give more than one episode does
+            returns = np.hstack([task.rollout(x, explore=False, rng=luck).returns for x in tried])
+        else:
+            returns = task.evaluate(tried)
         search.tell(thetas, (-returns).tolist())
         if task.evaluate(task.clip(search.result.xfavorite)) >= threshold:
             return search.countevals

@@ -23,7 +23,7 @@ import numpy as np
 cdef enum:
     QR_ENTRIES = 32_000
     QR_PANEL = 8
-    QR_SMALL = 1000  # entries, for which blocks and giving up the GIL cost more than they save
+    QR_SMALL = 1000  # entries, for which blocks cost more than they save
     TILE = 128
     QR_BAND = 256  # columns of a large QR between two looks for Ctrl-C
 
@@ -113,7 +113,8 @@ cdef int factorise(double* a, int height, int width, int pitch) except -1:
     cdef vector[double] work = vector[double](<Py_ssize_t>widest_panel * width)
     cdef int band, panel, reflectors, info
     if <Py_ssize_t>height * width <= QR_SMALL:
-        dgeqr2(&height, &width, a, &pitch, t.data(), work.data(), &info)
+        with nogil:  # which also lets in a thread of `compare` whose simulation has ended
+            dgeqr2(&height, &width, a, &pitch, t.data(), work.data(), &info)
         return 0
     while height > 0 and width > 0:
         band = min(width, QR_BAND)

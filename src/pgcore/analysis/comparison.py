@@ -164,7 +164,7 @@ def _study(task: Task, jobs: list[Job], curve: Curve) -> Study:
     study = Study({}, {}, {}, {}, curve.label)
     for name, own in trials.items():
         # A method may vary its batches, and then each trial has points of its own.
-        as_planned = all(np.array_equal(x.episodes, planned[name][: len(x.episodes)]) for x in own)
+        as_planned = all(planned[name].tobytes().startswith(x.episodes.tobytes()) for x in own)
         marks = (
             planned[name] if as_planned else np.unique(np.concatenate([x.episodes for x in own]))
         )

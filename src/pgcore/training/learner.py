@@ -57,6 +57,7 @@ class Learner:
         method, key = choose_method(task, estimator, step), int(draw_keys(rng, 1)[0])
         start = None if theta is None else check.parameters(theta, task.n_parameters)
         self._run = Run(method, Curve(task, evaluate), start, key, task.environment.carried())
+        self._run.next_size()  # so that a method that does not suit is refused here
 
     @property
     def task(self) -> Task:
@@ -97,7 +98,8 @@ class Learner:
     @property
     def log(self) -> Columns:
         """The figures of each update, as columns that `pandas.DataFrame` takes."""
-        return as_table(self._run.catch_up().rows(1))
+        rows = self._run.catch_up().rows(1)
+        return as_table({name: check.read_only(column) for name, column in rows.items()})
 
     @property
     def estimate(self) -> Estimate | None:

@@ -46,7 +46,7 @@ class Log:
     @classmethod
     def starting(cls, curve: Curve, start_digest: int, theta: Array) -> "Log":
         names = [*SUMMED, "return", *["evaluation"] * curve.evaluated]
-        table = np.full((len(names), MOST_WAITING + 1), np.nan)
+        table = _missing(len(names), MOST_WAITING + 1)
         table[: len(SUMMED), 0] = 0
         columns: Columns = {"episodes": np.zeros(MOST_WAITING + 1, np.int64)}
         columns |= zip(names, table, strict=True)
@@ -91,9 +91,9 @@ class Log:
         self.waiting = []
 
     def rows(self, first: int = 0) -> Columns:
-        """Those that have been entered."""
+        """Views of those that have been entered."""
         end = len(self.history)
-        return {name: check.read_only(x[first:end]) for name, x in self._columns.items()}
+        return {name: x[first:end] for name, x in self._columns.items()}
 
     def points(self) -> tuple[Indices, Array]:
         """The episodes and the returns of the learning curve."""
@@ -113,13 +113,13 @@ class Log:
             self._columns = {name: _longer(x, room) for name, x in self._columns.items()}
         for name, values in _by_name(figures):
             if name not in self._columns:
-                self._columns[name] = np.full(room, np.nan)
+                self._columns[name] = _missing(room)
             self._columns[name][start:end] = values
         for name in SUMMED:
             column, before = self._columns[name][start:end], self._columns[name][start - 1]
             column[0] += 0 if math.isnan(before) else before
             column.cumsum(out=column)
-        outcomes = np.column_stack([thetas, self._columns["return"][start:end]])
+        outcomes = np.concatenate([thetas, self._columns["return"][start:end, None]], axis=1)
         rows = outcomes.view(f"V{outcomes.strides[0]}").ravel().tolist()
         last = self.history[-1]
         self.history += [last := zlib.crc32(row, last) for row in rows]
@@ -136,6 +136,12 @@ def _by_name(figures: Sequence[Figures]) -> Iterable[tuple[str, Sequence[float]]
 def as_table(rows: Columns) -> Columns:
     """From row 1 on, with the number of each update."""
     return {"update": np.arange(1, len(rows["episodes"]) + 1)} | rows
+
+
+def _missing(*shape: int) -> Array:
+    """As `numpy.full`, which takes several times as long."""
+    (array := np.empty(shape)).fill(np.nan)
+    return array
 
 
 def _longer(column: Array, size: int) -> Array:

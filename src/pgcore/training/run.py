@@ -16,10 +16,11 @@ from .._base.checks import Array
 from .._base.compute import Compute
 from .._base.errors import DivergenceError
 from .._base.files import RunFile
+from .._base.lazy import cached_property
 from .._base.settings import Settings, describe, everything_in
 from ..environments.base import Carried
 from ..episodes import Columns, Episodes
-from ..methods.base import Figures, Method, State, Update, Witness, noise_figures
+from ..methods.base import Figures, Method, Shortcut, State, Update, Witness, noise_figures
 from ..methods.checked import checked
 from ..simulation import Proposal, Task
 from ..simulation.collecting import collect
@@ -27,6 +28,7 @@ from .curve import Curve
 from .log import Log, digest
 
 ROUNDING = 1e-9  # by which another machine's return may differ, relative to its size
+TRANSIENT = "turn", "lock", "file", "shortcut", "_next"  # which a copy makes anew
 
 
 class Repeat(NamedTuple):
@@ -66,7 +68,6 @@ class Run:
         task.loop.require_within_bounds(start)
         self.now = Progress(self._within_bounds(self.method.init(task, start)), carried, {})
         self.log = Log.starting(curve, digest(key, start), self.now.state["theta"])
-        self.shortcut = self.method.shortcut(task)
         self.first_attributes = self.attributes()
         self.latest: tuple[Progress, Update] | None = None  # an update, after where it began
         self.heard: set[int] = set()  # a checksum of each episode that was ever told
@@ -74,7 +75,7 @@ class Run:
         self.__setstate__({})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: x for k, x in vars(self).items() if k not in ("turn", "lock", "file", "_next")}
+        return {k: x for k, x in vars(self).items() if k not in TRANSIENT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -82,6 +83,10 @@ class Run:
         self.lock = threading.RLock()  # held briefly, for the log and the file
         self.file: RunFile | None = None
         self._next: Proposed | None = None
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        return self.method.shortcut(self.task)
 
     @property
     def next_key(self) -> int:
@@ -182,7 +187,8 @@ class Run:
     def attributes(self) -> Settings:
         """Of the user's parts, which must stay as they are, since no file holds them."""
         users = filter(check.is_users, self.method.parts())
-        return describe("", {type(part).__name__: everything_in(part) for part in users})
+        found = {type(part).__name__: everything_in(part) for part in users}
+        return describe("", found) if found else {}
 
     def _proposed(self) -> Proposed:
         """Its size decides whether an update fits the budget, so it is made early and kept."""
