@@ -2,6 +2,7 @@
 
 import os
 import platform
+import runpy
 import shutil
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
+WRITTEN = Path("build/written")
 # Wider vectors would gain these nothing.
 BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
 BUILT_ONCE |= {"mdp", "graphs", "planning", "sampling", "regulator"}
+BUILT_ONCE |= {"traced", "interpreted", "rewarded"}
 # A build with bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer, for .ci/sanitize.
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * CHECKED
@@ -53,7 +56,7 @@ def extensions(source):
     (translated,) = cythonize(
         Extension(f"pgcore._kernels.{name}", [str(source)], language="c++"),
         build_dir="build/checked" if CHECKED else "build",
-        include_path=[str(KERNELS), str(INCLUDE)],
+        include_path=[str(KERNELS), str(INCLUDE), str(WRITTEN)],
         compiler_directives=DIRECTIVES,
     )
     for build in [None] if source.stem in BUILT_ONCE else BUILDS:
@@ -78,6 +81,7 @@ class BuildKernels(build_ext):
         return super().copy_file(source, destination, *args, **kwargs)
 
 
+runpy.run_path(str(KERNELS / "write_elementary.py"))["write_elementary"](WRITTEN)
 setup(
     cmdclass={"build_ext": BuildKernels},
     ext_modules=[module for file in sorted(KERNELS.rglob("*.pyx")) for module in extensions(file)],

@@ -38,7 +38,7 @@ def controller(policy, featurizer, bytes features_by_step, Py_ssize_t n_features
     cdef Py_ssize_t out_rows = max(p.parameters, 2 * n_features)
     cdef Py_ssize_t scratch = max(p.scratch, f.scratch if f else 0)
     cdef Py_ssize_t size = head + scratch + p.parameters + STRIDE * (
-        p.inputs + 2 * p.noises + p.memories + STREAM_ROWS + 1 + out_rows)
+        p.inputs + 2 * p.noises + p.memories + STREAM_ROWS + 1 + out_rows + p.traces)
     cdef double* memory = allocate(size)
     cdef Controller* c = <Controller*>memset(memory, 0, size * sizeof(double))
 
@@ -52,7 +52,8 @@ def controller(policy, featurizer, bytes features_by_step, Py_ssize_t n_features
     c.streams.state = c.agent.memory + STRIDE * p.memories
     c.weight = c.streams.state + STRIDE * STREAM_ROWS
     c.out = c.weight + STRIDE
-    c.agent.scratch = c.out + STRIDE * out_rows
+    c.agent.trace = c.out + STRIDE * out_rows if p.traces else NULL
+    c.agent.scratch = c.out + STRIDE * (out_rows + p.traces)
     c.agent.theta = c.theta = c.agent.scratch + scratch
     c.agent.count, c.agent.stride, c.agent.shared, c.steps = 1, STRIDE, True, -1
 
@@ -108,6 +109,7 @@ cdef int features(pg_controller* self, double* out) noexcept nogil:
         return 0
     agent.action, agent.noise = c.out, c.out + self.n_features * STRIDE
     agent.random = NULL
+    agent.trace = NULL
     c.featurizer.act(c.featurizer.constants, &agent)
     for i in range(self.n_features):
         out[i] = c.out[i * STRIDE]

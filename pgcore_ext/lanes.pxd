@@ -12,6 +12,8 @@ cdef extern from "lanes.hpp" nogil:
     const int LANES
 
     cdef cppclass rows:
+        double* first
+        Py_ssize_t stride
         rows()
         rows(const double* buffer, Py_ssize_t stride, Py_ssize_t vector)
         lanes& operator[](Py_ssize_t row)

@@ -71,7 +71,7 @@ cdef class Stepper:
         self.take_actions()
         world.step = self.steps[0]  # only environments whose episodes last equally long read it
         memset(world.ended, 0, world.count * sizeof(double))
-        self.environment.step(self.environment.constants, world)
+        self.check(self.environment.step(self.environment.constants, world))
         for slot in range(world.count):
             if self.autoreset and (self.terminated[slot] or self.truncated[slot]):
                 self.steps[slot], restarting = 0, True
@@ -97,19 +97,25 @@ cdef class Stepper:
                     raise ValueError(f"actions must be finite, got {x}.")
         return 0
 
-    cdef void restart(self) noexcept:
+    cdef int restart(self) except -1:
         """Begin an episode in each copy that has taken no step."""
         cdef pg_world world = self.world
         cdef Py_ssize_t slot, i
         world.state, world.step = self.fresh, 0
         memset(world.state, 0, self.environment.states * world.stride * sizeof(double))
         if self.environment.reset:
-            self.environment.reset(self.environment.constants, &world)
+            self.check(self.environment.reset(self.environment.constants, &world))
         for slot in range(world.count):
             if self.steps[slot] == 0:
                 self.rewards[slot], self.terminated[slot], self.truncated[slot] = 0, False, False
                 for i in range(self.environment.states):
                     self.world.state[i * world.stride + slot] = self.fresh[i * world.stride + slot]
+        return 0
+
+    cdef int check(self, int status) except -1:
+        if status:
+            raise self.table.environment.failure(status, 0, self.world.step)
+        return 0
 
     cdef void observe(self) noexcept:
         cdef Py_ssize_t slot, i

@@ -38,12 +38,12 @@ cdef class EnvironmentTable:
     constants, or else those of the table at an address."""
 
     cdef pg_environment table
-    cdef tuple owners  # of the memory that the table points to
-    cdef readonly object capsule
+    cdef bytes constants  # it and the environment own the memory that the table points to
+    cdef readonly object environment, capsule
 
     def __cinit__(self, environment, source, bytes constants not None):
         cdef pg_environment* table = &self.table
-        self.owners = environment, constants
+        self.environment, self.constants = environment, constants
         self.capsule = PyCapsule_New(table, "pg_environment", NULL)
         if isinstance(source, str):
             table.constants = <char*>constants
@@ -66,12 +66,14 @@ cdef class PolicyTable:
     cdef readonly Py_ssize_t memories
 
     def __cinit__(self, module, bytes constants not None, parameters, inputs, noises, traces,
-                  memories, scratch, function=None):
-        """The address of a Python `function` goes in front of the constants."""
+                  memories, scratch, function=None, programs=()):
+        """The addresses of a Python `function` or of `programs` go in front of the constants."""
         cdef pg_policy* table = &self.table
-        self.arguments = (
-            module, constants, parameters, inputs, noises, traces, memories, scratch, function)
-        self.constants = constants if function is None else pack("N", id(function)) + constants
+        self.arguments = (module, constants, parameters, inputs, noises, traces, memories, scratch,
+                          function, programs)
+        addresses = [program.address if program else 0 for program in programs]
+        addresses = addresses if function is None else [id(function)]
+        self.constants = pack(f"{len(addresses)}N", *addresses) + constants
         self.compiled, self.memories = function is None, memories
         self.capsule = PyCapsule_New(table, "pg_policy", NULL)
         table.parameters, table.inputs, table.noises = parameters, inputs, noises

@@ -14,6 +14,7 @@ from pgcore._kernels import BUILD, SUPPORTED_BUILDS
 
 KERNEL_TESTS = ["test_swimmer.py", "test_noise.py", "test_estimators.py", "test_divergence.py"]
 KERNEL_TESTS += ["test_policies.py", "test_environments.py", "test_episodes_that_end.py"]
+KERNEL_TESTS += ["test_traced_numbers.py"]
 
 
 @pytest.mark.parametrize("build", [build for build in SUPPORTED_BUILDS if build != BUILD])

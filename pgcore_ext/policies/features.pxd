@@ -3,7 +3,8 @@
 from libc.math cimport NAN
 
 from elementary cimport exponential, nearest, sin_cos
-from lanes cimport lanes, less, minimum, multiply_add, rows, where
+from lanes cimport LANES, lanes, less, minimum, multiply_add, rows, where
+from program cimport Buffer, Program
 
 
 cdef enum Kind:
@@ -13,14 +14,19 @@ cdef enum Kind:
     RADIAL
     FOURIER
     ONE_HOT
+    TRACED
 
 
-cdef inline void compute_features(Py_ssize_t kind, const double* numbers, rows x, Py_ssize_t inputs,
-                                  lanes* out, Py_ssize_t size) noexcept nogil:
+cdef inline void compute_features(Py_ssize_t kind, const double* numbers, Program* program, rows x,
+                                  Py_ssize_t inputs, lanes* out, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t i
+    cdef Buffer buffers[2]
     if kind == RAW:
         for i in range(size):
             out[i] = x[i]
+    elif kind == TRACED:
+        buffers[0], buffers[1] = Buffer(x.first, x.stride), Buffer(<double*>out, LANES)
+        program(LANES, buffers)
     else:
         transform(kind, numbers, x, inputs, out, size)
 

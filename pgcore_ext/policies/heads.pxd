@@ -44,6 +44,11 @@ cdef inline void score_log_sigma(Py_ssize_t steps, rows weight, rows noise, Py_s
         total[0] = total[0] + weight[t] * log_sigma_score(noise[t * noises], precision)
 
 
+cdef inline lanes where_weighted(lanes weight, lanes x) noexcept nogil:
+    """Else 0. An ended episode has no weight and shows zeros, of which a formula may make NaN."""
+    return where(less(0.0, maximum(weight, -weight)), x, 0.0 * weight)
+
+
 cdef inline void draw_standard_noise(pg_agent* agent, Py_ssize_t n) noexcept nogil:
     if agent.random:
         agent.random.normal(agent.random, agent.noise, n)

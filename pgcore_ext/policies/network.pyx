@@ -4,14 +4,16 @@ A step's activations are the inputs of every layer in turn, and then the outputs
 ends with a constant 1 if it has biases, so that they are its last column.
 """
 
-from elementary cimport hyperbolic_tangents
+from elementary cimport tanh_as_fraction
 from lanes cimport LANES, lanes, multiply_add, rows, vectors
 from pgcore_api cimport pg_agent
-from policies.features cimport compute_features
+from policies.features cimport ONE_HOT, compute_features
 from policies.heads cimport (
-    Head, Spread, draw_numbers, log_sigma_score, precision_of, score_log_sigma, take_action)
+    Head, Spread, draw_numbers, log_sigma_score, precision_of, score_log_sigma, take_action,
+    where_weighted)
 from policies.parameters cimport Parameters, parameters_of
 from policies.products cimport Matrix, Pitch, add_outer_products, multiply
+from program cimport Program
 
 
 cdef struct Layer:
@@ -20,6 +22,7 @@ cdef struct Layer:
     Py_ssize_t source, target  # where its input and output begin among the activations
 
 cdef struct Constants:
+    Program* traced_features
     Py_ssize_t inputs, feature_kind, features, layers, bias, activations
     Head head
     Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
@@ -38,8 +41,8 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
     """The activations up to the output of the first `layers` layers."""
     cdef const Layer* layer
     cdef Py_ssize_t k
-    compute_features(c.feature_kind, spread_of(c).sigma + c.head.outputs, observation, c.inputs, a,
-                     c.features)
+    compute_features(c.feature_kind, spread_of(c).sigma + c.head.outputs, c.traced_features,
+                     observation, c.inputs, a, c.features)
     if c.bias:
         a[c.features] = 1.0
     for k in range(layers):
@@ -48,6 +51,20 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
         if k < c.layers - 1:
             hyperbolic_tangents(a + layer.target, layer.outputs)
             a[layer.target + layer.outputs] = 1.0
+
+
+cdef inline void hyperbolic_tangents(lanes* x, Py_ssize_t n) noexcept nogil:
+    """In place. Division is the slowest part, so two share one."""
+    cdef lanes a, b, a_over, b_over, scale
+    cdef Py_ssize_t i
+    for i in range(n // 2):
+        tanh_as_fraction(x[2 * i], &a, &a_over)
+        tanh_as_fraction(x[2 * i + 1], &b, &b_over)
+        scale = 1.0 / (a_over * b_over)
+        x[2 * i], x[2 * i + 1] = (a * b_over) * scale, (b * a_over) * scale
+    if n % 2:
+        tanh_as_fraction(x[n - 1], &a, &a_over)
+        x[n - 1] = a / a_over
 
 
 cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
@@ -96,10 +113,19 @@ cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, co
             if not agent.trace:
                 forward(c, &theta, observation + t * c.inputs, a + t * pitch.b, c.layers - 1)
             backward(c, theta, a + t * pitch.b, delta + t * pitch.a)
+            if c.feature_kind >= ONE_HOT:  # zeros may lie outside their domain
+                clear_unweighted(weights[t], a + t * pitch.b, c.activations)
+                clear_unweighted(weights[t], delta + t * pitch.a, c.activations)
         for k in range(c.layers):
             layer = &c.layer[0] + k
             add_outer_products(delta + layer.target, layer.outputs, a + layer.source, layer.inputs,
                                steps, pitch, sums + layer.weights)
+
+
+cdef inline void clear_unweighted(lanes weight, lanes* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = where_weighted(weight, x[i])
 
 
 cdef inline void backward(const Constants* c, Parameters theta, const lanes* a,

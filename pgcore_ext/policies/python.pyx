@@ -1,10 +1,9 @@
 """A policy whose outputs come from a Python function. Its distribution runs in lanes as usual."""
 
+from copies cimport to_rows
 from lanes cimport LANES, lanes, vectors
 from pgcore_api cimport pg_agent
 from policies.heads cimport Head, draw_numbers, take_action
-
-import numpy as np
 
 
 cdef struct Constants:
@@ -36,14 +35,3 @@ cdef int act_on_rows(const Constants* c, pg_agent* agent) except -1:
                 agent.scratch[j * LANES + slot] = outputs[min(v * LANES + slot, count - 1), j]
         take_action(c.head, &c.sigma[0], agent, v, <lanes*>agent.scratch)
     return 0
-
-
-cdef to_rows(const double* buffer, Py_ssize_t width, Py_ssize_t stride, Py_ssize_t count):
-    """A [row][rollout] buffer as an array (rollouts, rows)."""
-    array = np.empty((count, width))
-    cdef double[:, ::1] out = array
-    cdef Py_ssize_t slot, i
-    for slot in range(count):
-        for i in range(width):
-            out[slot, i] = buffer[i * stride + slot]
-    return array

@@ -16,7 +16,9 @@ from .environments import (
     MultiArmedBandit,
     NativeEnvironment,
     Pendulum,
+    Simulator,
     Swimmer,
+    WithReward,
 )
 from .episodes import Episodes
 from .estimators import (
@@ -35,6 +37,7 @@ from .estimators import (
 from .methods import Adam, Decay, GradientAscent, KLStep, Method, Step, UnitStep
 from .policies import (
     Categorical,
+    ControlLaw,
     DiscreteDMP,
     Gaussian,
     LinearGaussian,
@@ -45,6 +48,8 @@ from .policies import (
     RhythmicDMP,
 )
 from .simulation import Proposal, Rollouts, Task
+from .tracing.errors import TraceError
+from .tracing.loops import repeat
 
 if TYPE_CHECKING:
     from . import tabular
@@ -68,10 +73,12 @@ __all__ = [
     "CartPole",
     "Catch",
     "Categorical",
+    "ControlLaw",
     "Decay",
     "Diagnosis",
     "DiscreteDMP",
     "DivergenceError",
+    "TraceError",
     "Episodes",
     "EpisodicNAC",
     "Estimate",
@@ -101,6 +108,7 @@ __all__ = [
     "Request",
     "RhythmicDMP",
     "Rollouts",
+    "Simulator",
     "Step",
     "Study",
     "Summary",
@@ -108,6 +116,8 @@ __all__ = [
     "Task",
     "UnitStep",
     "ValueBaseline",
+    "WithReward",
+    "repeat",
     "animate_gait",
     "check",
     "compare",

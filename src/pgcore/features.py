@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -15,8 +15,13 @@ from ._base import checks as check
 from ._base.checks import Array
 from ._base.settings import constants_of
 from ._kernels.acting import act
-from ._kernels.layouts import featurizer
+from ._kernels.layouts import CompiledFeatures, featurizer
 from ._kernels.tables import PolicyTable
+from .tracing.layout import Layout, numbers_in
+from .tracing.plain import compile_plain, unknown_observations
+from .tracing.program import Program
+from .tracing.signatures import Caller
+from .tracing.tracer import DIGEST, Tracer
 
 __all__ = ["Fourier", "OneHot", "Polynomial", "RadialBasis", "Raw", "Scaled"]
 
@@ -26,8 +31,8 @@ NO_PARAMETERS = np.empty(0)
 class Features(ABC):
     """Φ(x). Call it to see the values.
 
-    For features of your own, subclass it and write `__call__`, from states (n, inputs) to (n, K).
-    The built-in ones run in the kernels, and yours are called from there.
+    Wherever features are taken, a NumPy function of one state will do, which is compiled. For code
+    that cannot be, subclass this and write `__call__`, from states (n, inputs) to (n, K).
     """
 
     @abstractmethod
@@ -46,9 +51,15 @@ class Features(ABC):
             )
         return check.integer("the number of features", shape[1], 1, check.MAX_WIDTH)
 
-    def compiled(self, inputs: int) -> tuple[int, int, Array] | None:
-        """Their kind, size and numbers for the kernel, or None if they must run in Python."""
+    def compiled(self, inputs: int) -> CompiledFeatures | None:
+        """For the kernel, or None if they must run in Python."""
         return None
+
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Raise ValueError if a function that was compiled would now give other results.
+
+        :meta private:
+        """
 
     def settings(self) -> dict[str, Any]:
         """What a saved run must have been made with."""
@@ -71,6 +82,7 @@ class BuiltIn(Features):
         """What the kernel reads."""
 
     def __call__(self, states: ArrayLike) -> Array:
+        self.require_unchanged()
         states = np.atleast_1d(check.finite_array("states", states))
         size, table = self._featurizer(states.shape[-1])
         rows = states.reshape(-1, states.shape[-1])
@@ -84,8 +96,11 @@ class BuiltIn(Features):
     def size(self, inputs: int) -> int:
         return super().size(inputs) if self._overridden else self._checked_count(inputs)
 
-    def compiled(self, inputs: int) -> tuple[int, int, Array] | None:
-        return None if self._overridden else (self.kind, self.size(inputs), self._numbers(inputs))
+    def compiled(self, inputs: int) -> CompiledFeatures | None:
+        return None if self._overridden else self._for_kernel(inputs)
+
+    def _for_kernel(self, inputs: int) -> CompiledFeatures:
+        return CompiledFeatures(self.kind, self._checked_count(inputs), self._numbers(inputs))
 
     @property
     def _overridden(self) -> bool:
@@ -97,8 +112,8 @@ class BuiltIn(Features):
 
     @lru_cache(maxsize=16)  # noqa: B019  (few are kept, and they are small)
     def _featurizer(self, inputs: int) -> tuple[int, PolicyTable]:
-        size = self._checked_count(inputs)
-        return size, featurizer(inputs, (self.kind, size, self._numbers(inputs)))
+        compiled = self._for_kernel(inputs)
+        return compiled.size, featurizer(inputs, compiled)
 
 
 @dataclass(frozen=True)
@@ -228,6 +243,65 @@ class OneHot(BuiltIn):
 
     def _numbers(self, inputs: int) -> Array:
         return np.array([check.shaped("sizes", self.sizes, (inputs,)), [self.start] * inputs])
+
+
+class Traced(BuiltIn):
+    """A user's function of one state, compiled when the size of that is known."""
+
+    kind = 6
+
+    def __init__(self, function: Callable[[Array], ArrayLike] | None) -> None:
+        self._call = function and Caller("features", function, ("state",))
+        self._tracer = Tracer("policy or estimator", "subclass pgcore.features.Features", [function])
+        self._programs: dict[int, Program] = {}
+
+    def require_unchanged(self) -> None:
+        self._tracer.require_unchanged()
+
+    def settings(self) -> dict[str, Any]:
+        return {f"{DIGEST} of {n} inputs": x.formula.digest for n, x in self._programs.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Once compiled it leaves its function behind, which may be a lambda."""
+        if self._call and not self._programs:
+            return Traced, (self._call.function,)
+        return Traced, (None,), {"_programs": self._programs, "_tracer": self._tracer}
+
+    def __deepcopy__(self, memo: Any) -> "Traced":
+        return self
+
+    def __repr__(self) -> str:
+        return "the function given as features"
+
+    def _count(self, inputs: int) -> int:
+        return len(self._program(inputs).formula.outputs)
+
+    def _numbers(self, inputs: int) -> Array:
+        return np.empty(0)
+
+    def _for_kernel(self, inputs: int) -> CompiledFeatures:
+        return super()._for_kernel(inputs)._replace(program=self._program(inputs))
+
+    def _program(self, inputs: int) -> Program:
+        if inputs not in self._programs:
+            if (call := self._call) is None:
+                raise ValueError(f"this copy of the features cannot read {inputs} inputs.")
+
+            def run(state: Any) -> list[Any]:
+                return numbers_in(call(Layout(shape=(inputs,)).build(state)), "the features")
+
+            examples = [unknown_observations(inputs)]
+            self._programs[inputs] = compile_plain(self._tracer, "features", run, examples, into=1)
+        return self._programs[inputs]
+
+
+def as_features(given: Any) -> Features:
+    """From the argument `features`."""
+    if isinstance(given, Features):
+        return given
+    if isinstance(given, type) or not callable(given):
+        raise TypeError(f"features must be one of pgcore.features or a function, got {given!r}.")
+    return Traced(given)
 
 
 @check.in_range("low and high")

@@ -12,7 +12,7 @@ from ._base import checks as check
 from ._base.checks import Array
 from ._base.errors import DivergenceError
 from ._kernels.stepper import Stepper
-from .environments import CartPole, Environment
+from .environments import CartPole, Environment, Simulator, WithReward
 from .environments.external import Declared
 
 NO_LIMIT = 10**18
@@ -25,6 +25,7 @@ class _Copies:
 
     def __init__(self, environment: Environment, count: int, limit: int, autoreset: bool) -> None:
         self.environment, self.started = environment, False
+        self._is_users = isinstance(environment, Declared)
         check.fits("These copies", 8 * count * (4 * environment.states + 2 * environment.actions))
         self.actions = np.zeros((count, environment.actions))
         self.observations, self.rewards = np.zeros((count, environment.observed)), np.zeros(count)
@@ -38,12 +39,13 @@ class _Copies:
         if environment.choices:
             self.action_space = gymnasium.spaces.Discrete(environment.choices)
         else:
-            self.action_space = gymnasium.spaces.Box(
-                -ACTION_RANGE, ACTION_RANGE, (environment.actions,), np.float64
-            )
+            bounds = getattr(environment, "bounds", None)
+            low, high = (-ACTION_RANGE, ACTION_RANGE) if bounds is None else bounds
+            self.action_space = gymnasium.spaces.Box(low, high, (environment.actions,), np.float64)
 
     def reset(self, rng: np.random.Generator) -> Array:
-        self.stepper.reset(rng.bit_generator.random_raw())
+        with self.environment.exclusive(1):
+            self.stepper.reset(rng.bit_generator.random_raw())
         self.started = True
         return self.observations.copy()
 
@@ -57,15 +59,21 @@ class _Copies:
             if given.size != self.actions.size or (count > 1 and len(given) != count):
                 raise ValueError(f"actions must fit {self.action_space}, got shape {given.shape}.")
             self.actions[:] = given.reshape(count, -1)
-        if not self.stepper.step():
-            raise DivergenceError("the simulation diverged: a reward is not finite.")
+        if self._is_users:
+            with self.environment.exclusive(1):
+                finite = self.stepper.step()
+        else:
+            finite = self.stepper.step()
+        if not finite:
+            note = self.environment.divergence_note
+            raise DivergenceError(f"the simulation diverged: a reward is not finite.{note}")
 
 
 class Env(gymnasium.Env[Array, Any]):
-    """A built-in environment behind Gymnasium's interface."""
+    """A built-in environment or a `Simulator` behind Gymnasium's interface."""
 
     def __init__(self, environment: Environment) -> None:
-        self._copies = _Copies(_built_in(environment), 1, NO_LIMIT, autoreset=False)
+        self._copies = _Copies(_steppable(environment), 1, NO_LIMIT, autoreset=False)
         self.observation_space = self._copies.observation_space
         self.action_space = self._copies.action_space
 
@@ -104,7 +112,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         limit = check.integer("max_episode_steps", limit, 1, NO_LIMIT)
         self._arguments = environment, self.num_envs, limit
         self.max_episode_steps = max_episode_steps
-        self._copies = _Copies(_built_in(environment), self.num_envs, limit, autoreset=True)
+        self._copies = _Copies(_steppable(environment), self.num_envs, limit, autoreset=True)
         self.single_observation_space = self._copies.observation_space
         self.single_action_space = self._copies.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -131,9 +139,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Any, Any]):
         return copies.observations.copy(), copies.rewards.copy(), *ends, {}
 
 
-def _built_in(environment: Environment) -> Environment:
-    if not isinstance(environment, Environment) or isinstance(environment, Declared):
-        raise TypeError(f"environment must be one of pgcore's own, got {environment!r}.")
+def _steppable(environment: Environment) -> Environment:
+    built_in = isinstance(environment, Environment) and not isinstance(environment, Declared)
+    if not (built_in or isinstance(environment, Simulator | WithReward)):
+        raise TypeError(f"environment must be pgcore's own or a Simulator, got {environment!r}.")
     return environment
 
 

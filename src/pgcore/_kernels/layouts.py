@@ -1,7 +1,7 @@
 """Lay constants out as the kernels' structs."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,15 @@ Constants: TypeAlias = Sequence[int | float | Array]
 # Doubles of scratch for each activation: it and its derivative, for a stretch of the widest lanes.
 SCRATCH = 2 * 16 * 16
 MOST_TRACED = 160  # more activations than this are quicker to compute again than to keep
+
+
+class CompiledFeatures(NamedTuple):
+    """As features.pxd reads them."""
+
+    kind: int
+    size: int
+    numbers: Array = np.empty(0)
+    program: object = None
 
 
 def pack(constants: Constants) -> bytes:
@@ -32,17 +41,14 @@ def head(outputs: int, softmax: bool = False, learned: int = -1, first: int = 0)
 
 def network_table(
     inputs: int,
-    features: tuple[int, int, Array],
+    features: CompiledFeatures,
     widths: Sequence[int],
     bias: bool,
     head: Constants,
     sigmas: Array,
 ) -> PolicyTable:
-    """`features` are their kind, size and numbers, and `widths` the outputs of each layer.
-
-    Without layers, the outputs are the features.
-    """
-    kind, size, numbers = features
+    """`widths` are the outputs of each layer. Without layers, the outputs are the features."""
+    kind, size, numbers, program = features
     layers: list[int] = []
     width, weights, source = size, 0, 0
     for outputs in widths:
@@ -60,10 +66,11 @@ def network_table(
         traces=activations if activations <= MOST_TRACED else 0,
         memories=0,
         scratch=SCRATCH * activations,
+        programs=(program,),
     )
 
 
-def featurizer(inputs: int, features: tuple[int, int, Array]) -> PolicyTable:
+def featurizer(inputs: int, features: CompiledFeatures) -> PolicyTable:
     """A policy whose action is the features."""
-    size = features[1]
+    size = features.size
     return network_table(inputs, features, [], False, head(size), np.zeros(size))

@@ -22,4 +22,5 @@ class PolicyTable:
         memories: int,
         scratch: int,
         function: object = None,
+        programs: tuple[object, ...] = (),
     ) -> None: ...

@@ -104,7 +104,8 @@ def _somewhere(task: Task) -> Array:
 def _policy_tests(task: Task) -> Iterator[str]:
     policy, theta = task.policy, _somewhere(task)
     episodes = task.rollout(theta, 12, rng=0).episodes
-    if policy.inputs:
+    of_states_alone = policy.inputs and not task.loop.kernel.memories
+    if of_states_alone:
         states = episodes.observations[:16]
         together = policy.outputs_at(theta, states)
         alone = np.array([policy.outputs_at(theta, state) for state in states])
@@ -114,7 +115,7 @@ def _policy_tests(task: Task) -> Iterator[str]:
             )
         yield "Each state's outputs depend on that state alone."
     if policy.has_score:
-        single = policy.inputs and np.array_equal(together, together.astype(np.float32))
+        single = of_states_alone and np.array_equal(together, together.astype(np.float32))
         yield _scores_match(episodes, FLOAT32_TOLERANCE if single else TOLERANCE)
 
 

@@ -9,6 +9,8 @@ from .external import External
 from .lqr import LQR
 from .native import NativeEnvironment
 from .pendulum import Pendulum
+from .rewarded import WithReward
+from .simulator import Simulator
 from .swimmer import Swimmer
 
 __all__ = [
@@ -22,5 +24,7 @@ __all__ = [
     "MultiArmedBandit",
     "NativeEnvironment",
     "Pendulum",
+    "Simulator",
     "Swimmer",
+    "WithReward",
 ]

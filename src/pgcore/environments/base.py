@@ -23,11 +23,11 @@ class Environment(ABC):
     After its sizes come the hooks through which an adapter for a user's simulator takes part.
     """
 
-    kernel: ClassVar[str]
+    kernel: str
     """The name of its file in pgcore_ext/environments/."""
-    costly: ClassVar[bool] = False
+    costly = False
     """Whether episodes cost so much that learning should spend none on its curve."""
-    opaque: ClassVar[bool] = False
+    opaque = False
     """Whether it is the user's, so that its returns may depend on more than its settings."""
     takes_parameters: ClassVar[bool] = False
     """Whether its action stands for θ itself, so that the bounds must hold for that too."""
@@ -37,6 +37,10 @@ class Environment(ABC):
     """The least value of a discrete state."""
     reward_note = ""
     """What a curve's label must add about its rewards."""
+    divergence_note = ""
+    """What else a return that is not finite may mean."""
+    work = 0
+    """What a step costs beyond the usual for its size, in numbers of state."""
 
     @property
     @abstractmethod

@@ -11,7 +11,7 @@ from .._base.checks import Array, Indices
 from .._base.spans import Spans
 from .._kernels.logs import add_optimal_terms
 from ..episodes import Credit, Episodes
-from ..features import Features, Polynomial
+from ..features import Features, Polynomial, as_features
 from .critic import EPISODES_OF, FOLDS, Critic, of_others
 
 TIME_POWERS = 3  # 1, t and t²
@@ -28,7 +28,7 @@ class ValueBaseline:
     features: Features = Polynomial(2)
 
     def __post_init__(self) -> None:
-        check.instance("features", self.features, Features, "one of pgcore.features")
+        vars(self)["features"] = as_features(self.features)
 
 
 Baseline: TypeAlias = Literal["mean", "optimal"] | ValueBaseline | None

@@ -7,7 +7,7 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.linalg import product, solve
 from ..episodes import Credit, Episodes
-from ..features import Features
+from ..features import Features, as_features
 from ..simulation import Task
 from ..simulation.loop import Sampling
 from .base import ScoreEstimator
@@ -21,7 +21,7 @@ class EpisodicNAC(ScoreEstimator):
     """The episodic natural actor-critic: least squares of the returns on [Σ_t ψ_t, 1].
 
     The weights are the natural gradient F⁻¹∇J, where F is the Fisher matrix of whole episodes.
-    If `baseline` is one of `pgcore.features`, those of the first state join the constant. If it is
+    If `baseline` is features, those of the first state join the constant. If it is
     "time", each step's reward to go is fitted, with a constant for each step.
     """
 
@@ -32,6 +32,8 @@ class EpisodicNAC(ScoreEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if callable(self.baseline):
+            vars(self)["baseline"] = as_features(self.baseline)
         if not (self._reads_states or str(self.baseline) in ("constant", "time")):
             raise ValueError(
                 f"baseline must be 'constant', 'time' or features, got {self.baseline!r}."

@@ -7,7 +7,7 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.linalg import product
 from ..episodes import Episodes
-from ..features import Features, Polynomial
+from ..features import Features, Polynomial, as_features
 from .base import ScoreEstimator
 from .critic import EPISODES_OF, Critic, of_others
 from .summaries import Average
@@ -31,7 +31,7 @@ class GeneralizedAdvantage(ScoreEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check.instance("features", self.features, Features, "one of pgcore.features")
+        vars(self)["features"] = as_features(self.features)
         for name in "trace_decay", "discount":
             vars(self)[name] = check.fraction(name, getattr(self, name))
         if self.discount == 1:

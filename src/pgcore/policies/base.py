@@ -180,6 +180,13 @@ class Policy:
             )
         return self if distribution is self.distribution else self._with(distribution)
 
+    def parameter_bounds(self) -> tuple[Array, Array] | None:
+        """The lowest and the highest θ, if it has bounds of its own."""
+        return None
+
+    def require_unchanged(self) -> None:
+        """Raise ValueError if a function that was compiled into it would now give other results."""
+
     def refuse_overrides(self) -> None:
         """Of the methods that the kernels would never call."""
         if not hasattr(self, "distribution"):
@@ -283,6 +290,7 @@ class Policy:
         """What a kernel gives as actions, (..., outputs)."""
         theta, states = check.parameters(theta, self.n_parameters), self._states(states)
         rows = states.reshape(-1, self.inputs)
+        self.require_unchanged()
         check.fits("The actions for these states", 16 * len(rows) * self.outputs)
         try:
             return act(table, theta, rows, key).reshape(*states.shape[:-1], self.outputs)

@@ -14,10 +14,10 @@ from .._base.checks import Array
 from .._base.seeds import Seed, draw_keys
 from .._kernels.acting import act
 from .._kernels.controller import controller
-from .._kernels.layouts import Constants, featurizer, head, network_table
+from .._kernels.layouts import CompiledFeatures, Constants, featurizer, head, network_table
 from .._kernels.tables import PolicyTable
 from ..environments import Environment
-from ..features import Features, OneHot, Raw
+from ..features import Features, OneHot, Raw, as_features
 from .base import Policy, Steps
 from .distributions import Categorical, Distribution, Gaussian, softmax
 from .scores import KernelScores, LinearScores, Scores
@@ -35,7 +35,7 @@ class Network(Policy, ABC):
     bias: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check.instance("features", self.features, Features, "one of pgcore.features")
+        vars(self)["features"] = as_features(self.features)
         inputs = check.integer("inputs", self.inputs, 1, check.MAX_WIDTH)
         distribution = self._distribution()
         hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
@@ -54,7 +54,7 @@ class Network(Policy, ABC):
             _shapes=shapes,
         )
         check.integer("the number of parameters", self.n_parameters, 0, check.MAX_PARAMETERS)
-        self._compiled: tuple[int, int, Array] | None
+        self._compiled: CompiledFeatures | None
         vars(self)["_compiled"] = self.features.compiled(inputs)
 
     @abstractmethod
@@ -94,6 +94,7 @@ class Network(Policy, ABC):
         return self._run(self._quiet_layers, theta, states, None)
 
     def scores_along(self, theta: Array, steps: Steps, noise: Array) -> Scores:
+        self.require_unchanged()
         inputs = self._layer_inputs(steps.observations)
         if not self.bias and (self._compiled is None or type(self.features) is Raw):
             return LinearScores(self.distribution, theta, inputs, noise, steps.spans)
@@ -116,6 +117,9 @@ class Network(Policy, ABC):
         if isinstance(features, OneHot) and first and not features.start:
             return replace(placed, features=replace(features, start=first))
         return placed
+
+    def require_unchanged(self) -> None:
+        self.features.require_unchanged()
 
     def refuse_overrides(self) -> None:
         super().refuse_overrides()
@@ -143,7 +147,7 @@ class Network(Policy, ABC):
 
     def _kernel(self, head: Constants, sigmas: Array) -> PolicyTable:
         inputs = self.inputs if self._compiled else self.n_features
-        features = self._compiled or (Raw.kind, inputs, np.empty(0))
+        features = self._compiled or CompiledFeatures(Raw.kind, inputs)
         widths = [n for n, _ in self._shapes]
         return network_table(inputs, features, widths, self.bias, head, sigmas)
 

@@ -13,7 +13,7 @@ from .._base.lazy import cached_property
 from .._base.linalg import product
 from .._base.spans import Spans, ranges
 from .._base.threads import MIN_THREADED_WORK, Threads, in_threads
-from .._kernels.layouts import network_table
+from .._kernels.layouts import CompiledFeatures, network_table
 from .._kernels.logs import Log
 from .._kernels.replay import Replay
 from .._kernels.tables import PolicyTable
@@ -289,7 +289,7 @@ def _linear(features: int, distribution: Distribution) -> tuple[PolicyTable, Arr
     """The kernel of one layer, and 1 / σ² unless σ is learned."""
     check.integer("the number of features", features, 1, check.MAX_PARAMETERS)
     outputs, sigmas = distribution.outputs, distribution.initial_sigmas
-    head, raw = distribution.head(outputs * features), (Raw.kind, features, np.empty(0))
+    head, raw = distribution.head(outputs * features), CompiledFeatures(Raw.kind, features)
     table = network_table(features, raw, [outputs], False, head, sigmas)
     return table, None if distribution.n_parameters else sigmas**-2.0
 

@@ -77,6 +77,7 @@ class Loop:
         simulation = Simulation(plan, thetas, keys, rollouts.start, len(rollouts))
         if record is not None:
             simulation.record(*record)
+        self.policy.require_unchanged()
         with environment.exclusive(self.horizon):
             work = environment.watched(simulation.work, simulation.cancel)
             failures = share(work, simulation.cancel, at_most(most_threads, workers))
@@ -147,7 +148,7 @@ class Loop:
         one_theta &= np.array_equal(starts // rollouts, (ends - 1) // rollouts)
         workspace = self.setup.block_bytes(int((ends - starts).max()), one_theta, scored)
         check.fits("Simulating this policy over this horizon", workspace)
-        numbers = self.horizon * (self.environment.states + self.policy.n_parameters)
+        numbers = self.horizon * (self.environment.states + self.environment.work + self.policy.n_parameters)
         worthwhile = batches * rollouts * numbers // MIN_THREADED_WORK
         threads = 1 if self.capacity else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
         if len(self._plans) >= MOST_PLANS:
@@ -156,7 +157,7 @@ class Loop:
         return self._plans.setdefault((batches, rollouts, sampling), planned)
 
     def _divergence(self, row: int, rollout: int, step: int) -> DivergenceError:
-        cause = "its state, action or reward is not finite."
+        cause = "its state, action or reward is not finite." + self.environment.divergence_note
         if not self.kernel.compiled:
             cause += f" The actions come from {type(self.policy).__name__}.forward."
         error = DivergenceError(f"rollout {rollout} diverged at step {step}: {cause}")

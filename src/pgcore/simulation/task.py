@@ -53,10 +53,12 @@ class Task:
         horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
         environment = _environment(self.environment, horizon)
         check.instance("policy", self.policy, Policy, "a Policy")
-        self.policy.refuse_overrides()
-        bounds, (low, high) = _bounds(self.bounds, self.n_parameters)
-        environment = environment.in_task(horizon, low, high)
         policy = self.policy.placed_in(environment)
+        bounds, (low, high) = _bounds(self.bounds, policy.n_parameters)
+        if (own := policy.parameter_bounds()) is not None:
+            tighter = np.maximum(low, own[0]), np.minimum(high, own[1])
+            bounds, (low, high) = _bounds(tighter, policy.n_parameters)
+        environment = environment.in_task(horizon, low, high)
         discount = getattr(environment, "discount", 1.0) if self.discount is None else self.discount
         discount = check.fraction("discount", discount)
         usual = COSTLY_EVALUATIONS if environment.costly else EVALUATIONS

@@ -176,6 +176,7 @@ def make_requests(
     loop: Loop, thetas: Array, explore: bool, key: int, theta: Array
 ) -> list[Request]:
     """With the noise that the rollout loop would draw, for a learner that stands at θ."""
+    loop.policy.require_unchanged()
     n, origin = len(thetas), origin_of(key, theta)
     check.fits("The noise of these rollouts", 16 * n * loop.horizon * loop.environment.actions)
     draws: Any = loop.policy.distribution.draws(key, n, loop.horizon) if explore else [None] * n

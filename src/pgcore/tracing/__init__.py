@@ -1,0 +1,1 @@
+"""Python functions to vector code, and their derivatives. docs/architecture.md shows the way."""

@@ -1,0 +1,109 @@
+"""Each function that traced code calls is first adapted to simulated values."""
+
+import builtins
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from . import linalg, routines, syntax  # noqa: F401  (the first two fill the table of routines)
+from .arrays import TracedArray, call_numpy, concrete, elementwise, is_symbolic, owned, unsupported
+from .branches import branch
+from .errors import is_library, refusal
+from .sources import codes_in, remade, rewritten
+
+GENERATORS = np.random.RandomState, np.random.Generator, random.Random
+
+
+def adapt(function: Any) -> Any:
+    module = getattr(function, "__module__", None) or ""
+    if isinstance(function, type | BuiltinFunctionType) and function in BUILT_IN:
+        return BUILT_IN[function]
+    if isinstance(getattr(function, "__self__", None), GENERATORS) or "numpy.random" in module:
+        return _refuse_generator
+    if isinstance(function, np.vectorize):
+        return partial(elementwise, adapt(function.pyfunc))
+    if module.startswith("scipy"):
+        return partial(_call_scipy, function)
+    if isinstance(function, np.ufunc) or module.startswith("numpy"):
+        return partial(call_numpy, function)
+    if isinstance(function, MethodType):
+        return partial(adapt(function.__func__), function.__self__)
+    if isinstance(function, partial):
+        return partial(adapt(function.func), *function.args, **function.keywords)
+    function = getattr(function, "py_func", function)  # of Numba's
+    if isinstance(function, FunctionType):
+        if is_library(function.__code__.co_filename):
+            return function
+        return rewritten(function, HELPERS) or _with_adapted_names(function)
+    own_call = getattr(type(function), "__call__", None)  # noqa: B004
+    return partial(adapt(own_call), function) if isinstance(own_call, FunctionType) else function
+
+
+def _refuse_generator(*arguments: Any, **options: Any) -> NoReturn:
+    raise refusal(
+        "random numbers must come from the `rng` that reset, step and observe are given, as in "
+        "rng.normal(). Another generator's would be frozen into the compiled code."
+    )
+
+
+def _call_scipy(function: Any, *arguments: Any, **options: Any) -> Any:
+    if is_symbolic((*arguments, *options.values())):
+        raise unsupported(f"SciPy's {getattr(function, '__name__', type(function).__name__)}")
+    return function(*concrete(arguments), **{name: concrete(x) for name, x in options.items()})
+
+
+def _with_adapted_names(function: FunctionType) -> FunctionType:
+    """Without its source, a function can only be given other values for the names that it uses."""
+    names = dict(function.__globals__)
+    for name in {name for code in codes_in(function.__code__) for name in code.co_names}:
+        if name in names or hasattr(builtins, name):
+            names[name] = _stand_in(names[name] if name in names else getattr(builtins, name))
+    cells = list(function.__closure__ or ())
+    for i, cell in enumerate(cells):
+        with suppress(ValueError):  # it is empty
+            if (value := _stand_in(cell.cell_contents)) is not cell.cell_contents:
+                cells[i] = CellType(value)
+    return remade(function, function.__code__, names, cells)
+
+
+def _stand_in(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _Module(value)
+    if isinstance(value, type | BuiltinFunctionType) and value in BUILT_IN:
+        return BUILT_IN[value]
+    if isinstance(value, type | np.ufunc) or not hasattr(value, "__name__") or not callable(value):
+        return value
+    return partial(_call_adapted, value)
+
+
+def _call_adapted(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Integers and truths stay plain, since they may index an array from outside."""
+    result = adapt(function)(*arguments, **options)
+    if isinstance(result, TracedArray) and not is_symbolic(result):
+        return result if (plain := concrete(result)).dtype.kind == "f" else plain
+    return result
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return _stand_in(getattr(self.__module, name))
+
+
+BUILT_IN: dict[Any, Callable[..., Any]] = syntax.BUILT_IN | {
+    map: lambda function, *values: map(adapt(function), *values)
+}
+HELPERS = SimpleNamespace(
+    adapt=adapt,
+    owned=owned,
+    branch=branch,
+    key=np.s_,
+    **{name: getattr(syntax, name) for name in ("and_", "or_", "not_", "surely", "holds", "item")},
+)

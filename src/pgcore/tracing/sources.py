@@ -1,0 +1,90 @@
+"""Find a function's source, and compile the rewritten form of it."""
+
+import __future__
+
+import ast
+import dis
+import linecache
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from .escapes import HELPERS, statement
+from .rewriting import Rewriter
+
+WITH_A_MEANING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+
+
+def rewritten(function: FunctionType, helpers: object) -> FunctionType | None:
+    """None if there is no source, as at some prompts, or if the file has changed since."""
+    original = function.__code__
+    if HELPERS in original.co_freevars:
+        return function
+    code = _rewritten_code(original, original.co_filename)
+    if code is None:
+        return None
+    cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    cells[HELPERS] = CellType(helpers)
+    return remade(function, code, function.__globals__, [cells[name] for name in code.co_freevars])
+
+
+def remade(function: FunctionType, code: CodeType, names: dict[str, Any], cells: list[CellType]) -> FunctionType:
+    made = FunctionType(code, names, function.__name__, function.__defaults__, tuple(cells))
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """Itself, and those of the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
+
+
+@lru_cache(maxsize=256)
+def _rewritten_code(code: CodeType, filename: str) -> CodeType | None:
+    linecache.checkcache(filename)
+    for found in _definitions("".join(linecache.getlines(filename))).get(code.co_firstlineno, []):
+        if _meaning(_compiled(found, code)) == _meaning(code):
+            return _compiled(Rewriter().visit(deepcopy(found)), code)
+    return None
+
+
+@lru_cache(maxsize=8)
+def _definitions(source: str) -> dict[int, list[ast.FunctionDef]]:
+    """By their first lines. A lambda counts as a function that returns its expression."""
+    found: dict[int, list[ast.FunctionDef]] = {}
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:
+        return found
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            body = node.body if isinstance(node.body, list) else [statement("return", node.body, value=node.body)]
+            line = min(x.lineno for x in [node, *getattr(node, "decorator_list", ())])
+            definition = statement("def __function__(): pass", node, args=node.args, body=body)
+            found.setdefault(line, []).append(definition)
+    return found
+
+
+def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
+    """Inside another function, whose arguments stand for the variables that it shares."""
+    shared = ", ".join([HELPERS, *like.co_freevars])
+    module = ast.Module([statement(f"def outer({shared}): pass", definition, body=[definition])], [])
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    codes = codes_in(compile(module, like.co_filename, "exec", flags, dont_inherit=True))
+    return next(x for x in codes if x.co_name == definition.name).replace(co_name=like.co_name)
+
+
+def _meaning(code: CodeType) -> list[str]:
+    """Its names, constants and operators, which do not depend on what surrounded it."""
+    return [
+        repr(step.argval) if step.opcode in WITH_A_MEANING else step.opname + step.argrepr
+        for inner in codes_in(code)
+        for step in dis.get_instructions(inner)
+        if step.opcode in WITH_A_MEANING or step.opname.startswith(("BINARY", "UNARY"))
+        if not isinstance(step.argval, CodeType)
+    ]
