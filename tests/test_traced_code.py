@@ -261,7 +261,7 @@ def substeps(x):
         return position + pg.repeat(3, lambda y: y + 0.03 * speed, 0.0), speed, bounced
 
     position, speed, bounced = pg.repeat(20, substep, (x[0], x[1], False))
-    return [position, speed, ~np.bool_(bounced) if bounced is True or bounced is False else ~bounced, *pg.repeat(5, np.cos, x)]
+    return [position, speed, bounced & (speed > 0), *pg.repeat(5, np.cos, x)]
 
 
 @case(needs_source=True)

@@ -13,9 +13,11 @@ SPREAD = 0.2  # beyond that, the perturbations and the steps, as a share of σ
 
 
 def recommend(task: Task) -> Method:
-    """From what the task declares: whether its policy reads states, its σ and its size."""
+    """From what the task declares: whether its policy reads states alone, its σ and its size."""
     policy, sigmas = task.policy, task.policy.distribution.initial_sigmas
-    if policy.inputs and policy.has_score and not task.environment.takes_parameters:
+    # A critic of the observations could not value what a policy remembers.
+    reads_states_alone = policy.inputs and not task.loop.kernel.memories
+    if reads_states_alone and policy.has_score and not task.environment.takes_parameters:
         return ActorCritic()
     if policy.n_weights <= MOST_SEARCHED:
         return Search()

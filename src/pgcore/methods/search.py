@@ -265,6 +265,8 @@ def _first_radius(task: Task) -> float:
     """From the bounds, or else from the policy's noise, which is all that tells of a scale."""
     low, high = _bounds(task)
     sigma, eighths = float(task.policy.distribution.initial_sigmas.mean()), high / 8 - low / 8
+    if task.policy.linear is False:  # then θ is not in the action's units
+        sigma = USUAL_SIGMA
     scales = np.where(eighths < LARGEST / 1e3, eighths, 2 * (sigma or USUAL_SIGMA))
     return 1.5 * _length(scales) or 1.0
 

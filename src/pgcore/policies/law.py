@@ -45,8 +45,6 @@ class ControlLaw(Policy):
     :param inputs: The numbers in an observation. Only a law that is in no task needs this.
     """
 
-    linear = False
-
     def __init__(
         self,
         function: Callable[..., Any],
@@ -188,6 +186,7 @@ class ControlLaw(Policy):
             self._compiled[inputs] = compile_law(self._tracer, self._formula, inputs, self._scored)
         self._programs = self._compiled[inputs]
         self.inputs, self.outputs = inputs, self._programs.outputs
+        self.linear = self._programs.linear
         self.distribution: Distribution = Categorical(self.outputs) if discrete else Gaussian(self.outputs, **self._noise)
 
     def _for_states(self, states: ArrayLike) -> Self:

@@ -35,6 +35,14 @@ class Programs(NamedTuple):
     outputs: int
     memories: int
 
+    @property
+    def linear(self) -> bool:
+        """Whether the score depends on θ through the noise alone."""
+        if self.backward is None or self.memories:
+            return False
+        nodes = self.backward.formula.nodes
+        return not any(x.operation == "input" and x.detail[0] == THETA for x in nodes)
+
 
 class Formula:
     """The user's function, from rows to a row: the next memory, and then the outputs.

@@ -5,19 +5,16 @@ reaches `Symbol.__bool__`, and `explore` then runs the whole function again for 
 """
 
 from collections.abc import Callable
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import elementwise
-from .errors import is_pythons_own, refusal
+from .errors import is_pythons_own
 from .functions import where
 from .layout import from_parts, maker_of, parts_of
 from .snapshots import UNSET, Contents, Snapshot, same
-from .symbols import TOO_MANY_PATHS, Symbol, current, is_number, truth
-
-MOST_PATHS = 256
+from .symbols import Symbol, current, is_number, truth
 
 
 class Outcome(NamedTuple):
@@ -68,13 +65,11 @@ def branch(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
 
 def explore(run: Callable[[], list[Any]]) -> list[Any]:
     """The numbers that `run` gives, on whichever path each lane takes. It must change nothing."""
-    trace, start, paths = current(), _standing(None), count(1)
-    outer = trace.forced, trace.decided
+    trace, start = current(), _standing(None)
+    outer = trace.forced, trace.decided, trace.paths
 
     def below(forced: dict[int, bool]) -> Outcome:
-        if next(paths) > MOST_PATHS:
-            raise refusal(TOO_MANY_PATHS)
-        trace.forced, trace.decided = forced, outer[1].copy()
+        trace.forced, trace.decided, trace.paths = forced, outer[1].copy(), trace.paths + 1
         outcome = _attempt(run, start)
         new = [condition for condition in trace.decided if condition not in forced]
         while new:
@@ -83,8 +78,9 @@ def explore(run: Callable[[], list[Any]]) -> list[Any]:
             outcome = _joined_outcomes(Symbol(trace, last), outcome, other)
         return outcome
 
+    trace.paths = 0
     outcome = below(outer[1].copy())
-    trace.forced, trace.decided = outer
+    trace.forced, trace.decided, trace.paths = outer
     return _resume(outcome)  # type: ignore[no-any-return]
 
 

@@ -21,6 +21,10 @@ class TraceError(TypeError, ValueError):
     """A user's function does something that cannot be compiled."""
 
 
+class Impossible(Exception):
+    """The conditions on this path cannot all hold."""
+
+
 @cache
 def is_library(filename: str) -> bool:
     """Whether a file is Python's, NumPy's, SciPy's or pgcore's, and so not the user's."""
@@ -50,6 +54,8 @@ def refusal_at(problem: str, filename: str, line: int) -> TraceError:
 
 def is_pythons_own(error: BaseException) -> bool:
     """Whether Python would raise it too: a user's `raise` or `assert`, or a missing value."""
+    if isinstance(error, Impossible):
+        return True
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

@@ -37,7 +37,8 @@ def statement(text: str, place: Any, **fields: Any) -> Any:
     """At the user's line, with some of its fields replaced."""
     (node,) = ast.parse(text).body
     for part in ast.walk(node):
-        ast.copy_location(part, place)
+        part.lineno = part.end_lineno = place.lineno  # type: ignore[attr-defined]
+        part.col_offset = part.end_col_offset = place.col_offset  # type: ignore[attr-defined]
     for name, value in fields.items():
         setattr(node, name, value)
     return node

@@ -121,6 +121,11 @@ class Selection(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return self.sum() if function is np.sum else len(self)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return len(self)
+
     def __len__(self) -> int:
         raise refusal("the size of x[mask] depends on simulated values. Write np.where(mask, x, 0).")
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .errors import refusal
+from .errors import Impossible, refusal
 from .graph import MAX_OPERATIONS, TOO_LARGE, Graph
 
 MOST_RECORDED = 12 * MAX_OPERATIONS  # counting repeats, which add nothing to the graph
@@ -26,7 +26,7 @@ NOT_AN_INTEGER = (
     "a simulated value cannot be a count, a slice's end or a key. Loop a fixed number of times "
     "with an `if` inside, or index an array."
 )
-MOST_DECISIONS = 64  # on one path
+MOST_PATHS, MOST_DECISIONS = 256, 64  # and of the latter, on one path
 
 # functions.py fills these with each ufunc's action on single numbers, and arrays.py with the way in
 # for NumPy's protocols.
@@ -43,6 +43,7 @@ class Trace:
     outside: set[int] = field(default_factory=set)  # the ids of what the function must not change
     forced: dict[int, bool] = field(default_factory=dict)  # the conditions of the present path
     decided: dict[int, bool] = field(default_factory=dict)  # and those met so far
+    paths: int = 0  # that have been begun
     failed: Any = False  # where it has raised an error so far
     normals: list[bool] = field(default_factory=list)  # of each random number, or else uniform
     drawn: int = 0  # how many of those it has passed
@@ -190,7 +191,8 @@ class Symbol:
         """True at first. branches.py then runs the function again for the other answer."""
         trace = current()
         condition = trace.index(truth(self))
-        if condition not in trace.decided and len(trace.decided) >= MOST_DECISIONS:
+        new = condition not in trace.decided and condition not in trace.forced
+        if new and (trace.paths > MOST_PATHS or len(trace.decided) >= MOST_DECISIONS):
             raise refusal(TOO_MANY_PATHS)
         return trace.decided.setdefault(condition, trace.forced.get(condition, True))
 
@@ -199,7 +201,10 @@ class Symbol:
             return int(bool(self))
         if not self.choices:
             raise refusal(NOT_AN_INTEGER)
-        return next((i for i in range(self.choices - 1) if self == i), self.choices - 1)
+        for choice in range(self.choices):
+            if self == choice:
+                return choice
+        raise Impossible
 
     def __hash__(self) -> int:
         return self.__index__()

@@ -115,13 +115,13 @@ class Watch:
                 self._codes[code] = None
                 self._names |= {*code.co_names, *(x for x in code.co_consts if type(x) is str)}
                 self._stored |= {x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_ATTR", "STORE_GLOBAL")}
-        yield from self._of_namespace(function.__globals__, own)
+        yield from self._of_namespace(function.__globals__, self._present(function.__globals__, own))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             put_back = partial(setattr, cell, "cell_contents", _contents(cell)[0])
             yield from self._note([name], partial(_contents, cell), put_back)
         for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
             yield name, parameter.default
-        yield from self._of_namespace(vars(function), self._names)
+        yield from self._of_namespace(vars(function), self._present(vars(function), self._names))
 
     def _of_object(self, x: Any) -> Iterator[tuple[str, Any]]:
         yield from (("", kind) for kind in (x if isinstance(x, type) else type(x)).__mro__)
@@ -129,14 +129,20 @@ class Watch:
         special = {name for name in own if name.startswith("__") and callable(own[name])}
         numbers = set() if isinstance(x, ModuleType) else {n for n in own if is_number(own[n])}
         names = self._names | special | numbers | {"py_func", "pyfunc", "__wrapped__"}
-        yield from self._of_namespace(own, names, x if isinstance(x, type) else None)
+        inherited = self._names.intersection(dir(type(x)))  # the object may come to have its own
+        keys = self._present(own, names) | inherited
+        yield from self._of_namespace(own, keys, x if isinstance(x, type) else None)
         slots = [name for name in getattr(type(x), "__slots__", ()) if hasattr(x, name)]
         then = [getattr(x, name) for name in slots]
         put_back = lambda: [*map(partial(object.__setattr__, x), slots, then)]  # noqa: E731
         yield from self._note(slots, lambda: map(partial(getattr, x), slots), put_back)
 
+    def _present(self, space: Any, names: set[str]) -> set[str]:
+        """Or that the functions might put there."""
+        return {name for name in names if name in space or name in self._stored}
+
     def _of_namespace(self, space: Any, names: set[str], kind: type | None = None) -> Iterator[tuple[str, Any]]:
-        keys = sorted(name for name in names if name in space or name in self._stored)
+        keys = sorted(names)
         then = {key: space.get(key, ABSENT) for key in keys}
 
         def put_back() -> None:
