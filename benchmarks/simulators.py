@@ -70,3 +70,66 @@ def swimmer(n=3, **options):
         return np.concatenate(parts), 1e-2 * velocity[0] - 1e-6 * torque @ torque
 
     return pg.Simulator(step, lambda: np.zeros(3 * n + 3), actions=n - 1, dt=dt, **options)
+
+
+# Others, which start near zero.
+
+
+def cart(x, u):
+    speed = x[1] + 0.1 * u[0]
+    position = x[0] + 0.1 * speed
+    return [position, speed], 1 - position**2 - 0.01 * u[0] ** 2
+
+
+INERTIA = np.array([0.01, 0.012, 0.02])
+MIXER = np.array([[0.1, -0.1, -0.1, 0.1], [0.1, 0.1, -0.1, -0.1], [0.02, -0.02, 0.02, -0.02]])
+
+
+def quadrotor(x, u):
+    dt, position, velocity, w, axis, spin = 0.01, x[:3], x[3:6], 1 + x[6], x[7:10], x[10:]
+    thrusts, (a, b, c) = 2.45 + 0.1 * u, axis
+    up = np.array([2 * (a * c + w * b), 2 * (b * c - w * a), 1 - 2 * (a * a + b * b)])
+    drag = 0.1 * np.linalg.norm(velocity) * velocity
+    velocity = velocity + dt * (thrusts.sum() * up - [0, 0, 9.8] - drag)
+    spin = spin + dt * (MIXER @ thrusts - np.cross(spin, INERTIA * spin)) / INERTIA
+    w, axis = w - dt / 2 * (axis @ spin), axis + dt / 2 * (w * spin + np.cross(axis, spin))
+    scale, position = 1 / np.sqrt(w * w + axis @ axis), position + dt * velocity
+    state = np.concatenate([position, velocity, [scale * w - 1], scale * axis, spin])
+    return state, -(position @ position) - 0.1 * (spin @ spin)
+
+
+def two_link_rates(x, torque):
+    cos, sin, lower = np.cos(x[1]), np.sin(x[1]), 4.9 * np.sin(x[0] + x[1])
+    m11, m12, m22 = 3.5 + cos, 1.25 + 0.5 * cos, 1.25
+    f1 = 0.5 * sin * x[3] * (x[3] + 2 * x[2]) - 14.7 * np.sin(x[0]) - lower - 0.3 * x[2]
+    f2 = torque - 0.5 * sin * x[2] ** 2 - lower - 0.3 * x[3]
+    determinant = m11 * m22 - m12 * m12
+    return np.array([x[2], x[3], (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant])
+
+
+def two_links(x, u):
+    dt, k1 = 0.05, two_link_rates(x, u[0])
+    k2 = two_link_rates(x + dt / 2 * k1, u[0])
+    k3 = two_link_rates(x + dt / 2 * k2, u[0])
+    k4 = two_link_rates(x + dt * k3, u[0])
+    x = x + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+    return x, -np.cos(x[0]) - np.cos(x[0] + x[1])
+
+
+def rope(x, u):
+    """Eight masses on springs hang from a fixed point, and the action pulls the last."""
+    dt, (shifts, speeds) = 0.004, x.reshape(2, 8, 2)
+    for _ in range(16):
+        links = np.diff(shifts, axis=0, prepend=0) - [0, 1]
+        pulls = 400 * (1 - 1 / np.linalg.norm(links, axis=1, keepdims=True)) * links
+        speeds = speeds + dt * (np.diff(pulls, axis=0, append=[u]) - 0.5 * speeds - [0, 9.8])
+        shifts = shifts + dt * speeds
+    return np.ravel([shifts, speeds]), -((shifts[-1, 0] - 1) ** 2)
+
+
+SIZES = {cart: (2, 1), quadrotor: (13, 4), two_links: (4, 1), rope: (32, 2)}  # states and actions
+
+
+def near_zero(step):
+    states, actions = SIZES[step]
+    return pg.Simulator(step, lambda rng: rng.normal(0, 0.1, states), actions=actions)

@@ -32,6 +32,9 @@ class Simulator(Declared):
     :param compile: If False, the functions run in Python, one episode at a time.
     """
 
+    operations: int | None = None
+    """In one compiled step, counting each round of `repeat`."""
+
     def __init__(
         self,
         step: Callable[..., Any],
