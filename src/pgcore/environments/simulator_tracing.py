@@ -58,8 +58,8 @@ class InLanes:
             "stochastic": draws > 0,
             "terminates": terminates,
             "scratch": draws,
-            "operations": self._step.program.formula.work,
-            "work": self._step.program.formula.work // OPERATIONS_PER_NUMBER,
+            "operations": self._step.program.operations,
+            "work": self._step.program.operations // OPERATIONS_PER_NUMBER,
             "divergence_note": " Or step raised an error there, which compile=False will show.",
         }
 

@@ -213,7 +213,7 @@ class ControlLaw(Policy):
             records[:, : self.inputs] = seen
         weights, memories = np.ascontiguousarray(theta[: self.n_weights]), self._programs.memories
         spans, memory_out = steps.spans.longest_first, records[:, self.inputs :]
-        run_along(program.address, program.formula.work, weights, seen, *spans, memories, outputs, memory_out)
+        run_along(program.address, program.operations, weights, seen, *spans, memories, outputs, memory_out)
         return outputs, records
 
     def _new_table(self) -> PolicyTable:

@@ -1,11 +1,13 @@
 """Write a formula as a function of LLVM's: the `Program` of program.pxd."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from . import accurate
 from .elementary import SHIFT
-from .graph import Formula, Node, Place, ancestors, value_of
+from .graph import Node, value_of
+from .schedule import Schedule, Stage, Value
 from .vectors import Bits, Reals, Writer
 
 ENTRY = "program"
@@ -13,89 +15,143 @@ ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "
 PREDICATES = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
 INTRINSICS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign", "fmuladd"}
 MOST_INLINED = 48  # elementary functions; more are called, which compiles much sooner
+TILE, TILE_BYTES = 48, 2**15  # rollouts that pass through the stages together, and their cells
+ATTRIBUTES = 'nounwind alignstack(64) "stackrealign" "probe-stack"="inline-asm"'
 
 
-def module_text(formula: Formula, width: int, has_fma: bool) -> str:
+def module_text(schedule: Schedule, width: int, has_fma: bool) -> str:
     w = Writer(width, has_fma)
-    with w.function(ENTRY, f"void @{ENTRY}(i64 %count, ptr noalias readonly %buffers) nounwind"):
-        w.write("br label %vector")
-        w.begin_block("vector")
-        w.write("%slot = phi i64 [0, %entry], [%next_slot, %stored]")
-        _Body(formula, w).write()
-        w.write("br label %stored")
-        w.begin_block("stored")
-        w.write(f"%next_slot = add i64 %slot, {width}")
-        w.write(f"br i1 {w.value('icmp slt i64 %next_slot, %count')}, label %vector, label %done")
-        w.begin_block("done")
+    with w.function(ENTRY, f"void @{ENTRY}(i64 %count, ptr %buffers) {ATTRIBUTES}"):
+        _Function(schedule, w).write()
         w.write("ret void")
     return "\n".join(w.definitions.values())
 
 
-class _Body:
-    """The instructions for one vector of rollouts."""
-
-    def __init__(self, formula: Formula, writer: Writer) -> None:
-        self.formula, self.nodes, self.w = formula, formula.nodes, writer
-        self.values: dict[int, Any] = {}
-        self.carried: dict[tuple[Any, ...], Reals] = {}
-        self.buffers: dict[int, tuple[str, str]] = {}
+class _Function:
+    def __init__(self, schedule: Schedule, writer: Writer) -> None:
+        self.schedule, self.w, width = schedule, writer, writer.width
+        self.tile = width * max(1, min(TILE, TILE_BYTES // (8 * schedule.cells or 1)) // width)
         self.tables: dict[bytes, str] = {}
-        self.inlines = sum(x.operation in accurate.IN_LANES for x in self.nodes) <= MOST_INLINED
+        values = (value for stage in schedule.stages for value in stage.values)
+        self.inlines = sum(x.node.operation in accurate.IN_LANES for x in values) <= MOST_INLINED
+        # Of the present stage: what it has made or read, and where each buffer's rows begin.
+        self.known: dict[Value, Any] = {}
+        self.buffers: dict[int, tuple[str, str]] = {}
 
     def write(self) -> None:
-        """All is read before anything is written, since an output may replace an input."""
-        self._open_buffers()
-        outputs = [(at, i) for at, i in self.formula.outputs if not self._is_input(i, at)]
-        self._compute((index for _, index in outputs), loops=0)
-        results = [self._value(index) for _, index in outputs]
-        for ((buffer, row), _), x in zip(outputs, results, strict=True):
-            self.w.write(f"store {self.w.reals} {x.name}, ptr {self._row(buffer, row)}, align 8")
+        w, stages = self.w, self.schedule.stages
+        w.write(f"%cells = alloca double, i64 {self.schedule.cells * self.tile}, align 64")
+        w.write("%going = alloca i1")
+        for depth in {stage.opens.detail[0] for stage in stages if stage.opens}:
+            w.write(f"%round{depth} = alloca double")
+        if len(stages) == 1:
+            self._stage(stages[0], "0", "%count")
+            return
+        with self._counting("%count", self.tile) as start:
+            left = w.value(f"sub i64 %count, {start}")
+            short = w.value(f"icmp slt i64 {left}, {self.tile}")
+            size, heads = w.value(f"select i1 {short}, i64 {left}, i64 {self.tile}"), []
+            for stage in stages:
+                if stage.opens:
+                    heads.append(self._open_loop(stage.opens))
+                self._stage(stage, start, size)
+                if stage.closes:
+                    self._close_loop(stage.closes, heads.pop())
 
-    def _is_input(self, index: int, place: Place) -> bool:
-        return self.nodes[index].operation == "input" and self.nodes[index].detail == place
+    @contextmanager
+    def _counting(self, end: str, step: int) -> Iterator[str]:
+        """What is written meanwhile runs for 0, step, … below the end, and at least once."""
+        w = self.w
+        before, head, tail, after = w.block, w.name("head"), w.name("tail"), w.name("after")
+        w.write(f"br label %{head}")
+        w.begin_block(head)
+        following = w.name("%next")
+        yield (counter := w.value(f"phi i64 [0, %{before}], [{following}, %{tail}]"))
+        w.write(f"br label %{tail}")
+        w.begin_block(tail)
+        w.write(f"{following} = add i64 {counter}, {step}")
+        w.write(f"br i1 {w.value(f'icmp slt i64 {following}, {end}')}, label %{head}, label %{after}")
+        w.begin_block(after)
 
-    def _open_buffers(self) -> None:
-        w, used = self.w, {buffer for (buffer, _), _ in self.formula.outputs}
-        used |= {node.detail[0] for node in self.nodes if node.operation == "input"}
-        used |= {node.detail for node in self.nodes if node.operation == "draw"}
+    def _open_loop(self, loop: Node) -> str:
+        w, head = self.w, self.w.name("loop")
+        w.write(f"store double 0.0, ptr %round{loop.detail[0]}")
+        w.write(f"br label %{head}")
+        w.begin_block(head)
+        return head
+
+    def _close_loop(self, loop: Node, head: str) -> None:
+        """It stops early if no lane wants to go on."""
+        w, (depth, rounds), after = self.w, loop.detail, self.w.name("after")
+        done = w.value(f"fadd double {w.value(f'load double, ptr %round{depth}')}, 1.0")
+        w.write(f"store double {done}, ptr %round{depth}")
+        more, going = w.value(f"fcmp olt double {done}, {rounds}.0"), w.value("load i1, ptr %going")
+        w.write(f"br i1 {w.value(f'and i1 {more}, {going}')}, label %{head}, label %{after}")
+        w.begin_block(after)
+
+    def _stage(self, stage: Stage, start: str, size: str) -> None:
+        """All is read before anything is written, since a result may replace what it came from."""
+        w, self.known = self.w, {}
+        self._open_buffers(stage, start)
+        if stage.going:
+            w.write("store i1 false, ptr %going")
+        with self._counting(size, w.width) as self.slot:
+            for value in stage.values:
+                self.known[value] = self._operate(value, *map(self._read, value.arguments))
+                if value.cell is not None:
+                    self._write(self.known[value], self._cell(value))
+            if stage.going:
+                either = f"or i1 {self._read(stage.going).any()}, {w.value('load i1, ptr %going')}"
+                w.write(f"store i1 {w.value(either)}, ptr %going")
+            for x, to in [(self._read(source), to) for source, to in stage.stores]:
+                self._write(x, self._cell(to) if isinstance(to, Value) else self._row(*to))
+
+    def _open_buffers(self, stage: Stage, start: str) -> None:
+        w, sources = self.w, [x for x, _ in stage.stores]
+        nodes = [x.node for value in stage.values + sources for x in (value, *value.arguments)]
+        used = {to[0] for _, to in stage.stores if not isinstance(to, Value)}
+        used |= {node.detail[0] for node in nodes if node.operation == "input"}
+        used |= {node.detail for node in nodes if node.operation == "draw"}
         for buffer in sorted(used):
             fields = (f"getelementptr {{ptr, i64}}, ptr %buffers, i64 {buffer}, i32 {i}" for i in (0, 1))
             first, stride = map(w.value, fields)
             first, stride = w.value(f"load ptr, ptr {first}"), w.value(f"load i64, ptr {stride}")
-            self.buffers[buffer] = w.value(f"getelementptr double, ptr {first}, i64 %slot"), stride
+            self.buffers[buffer] = self._offset(first, start), stride
+
+    def _offset(self, pointer: str, doubles: int | str) -> str:
+        return self.w.value(f"getelementptr double, ptr {pointer}, i64 {doubles}")
 
     def _row(self, buffer: int, row: int | str) -> str:
         first, stride = self.buffers[buffer]
-        offset = self.w.value(f"mul i64 {stride}, {row}")
-        return self.w.value(f"getelementptr double, ptr {first}, i64 {offset}")
+        return self._offset(self._offset(first, self.slot), self.w.value(f"mul i64 {stride}, {row}"))
 
-    def _load(self, buffer: int, row: int | str) -> Reals:
-        w = self.w
-        return Reals(w, w.value(f"load {w.reals}, ptr {self._row(buffer, row)}, align 8"))
+    def _cell(self, value: Value) -> str:
+        """A vector's cells are neighbours, so that one register leads to them all."""
+        first = self.w.value(f"mul i64 {self.slot}, {self.schedule.cells}")
+        return self._offset(self._offset("%cells", first), (value.cell or 0) * self.w.width)
 
-    def _compute(self, roots: Iterable[int], loops: int) -> None:
-        """Within these `loops`. What a deeper loop needs and does not change comes before it."""
-        for index in ancestors(self.nodes, roots, self.values):
-            node = self.nodes[index]
-            if node.loops & ~loops or node.operation == "input":
-                continue
-            if node.operation == "loop":
-                self.values[index] = self._loop(node, loops)
-            else:
-                self.values[index] = self._operate(node, *map(self._value, node.arguments))
+    def _load(self, pointer: str) -> Reals:
+        return Reals(self.w, self.w.value(f"load {self.w.reals}, ptr {pointer}, align 8"))
 
-    def _value(self, index: int) -> Any:
-        """An input is read when it is first needed, which keeps it out of the registers."""
-        if index not in self.values:
-            self.values[index] = self._load(*self.nodes[index].detail)
-        return self.values[index]
+    def _write(self, x: Reals | Bits, pointer: str) -> None:
+        reals = x.reals() if isinstance(x, Bits) else x
+        self.w.write(f"store {self.w.reals} {reals.name}, ptr {pointer}, align 8")
 
-    def _operate(self, node: Node, *x: Any) -> Any:
-        w = self.w
+    def _read(self, value: Value) -> Any:
+        """When it is first needed, which keeps it out of the registers until then."""
+        if value not in self.known and value.cell is None:
+            self.known[value] = self._operate(value)
+        elif value not in self.known:
+            loaded = self._load(self._cell(value))
+            self.known[value] = loaded.bits() if value.node.truth else loaded
+        return self.known[value]
+
+    def _operate(self, value: Value, *x: Any) -> Any:
+        w, node = self.w, value.node
         match node.operation:
             case "constant":
                 return Bits.constant(w, node.detail) if node.truth else w.real(value_of(node))
-            case "divide" if (divisor := value_of(self.nodes[node.arguments[1]])) is not None:
+            case "divide" if (divisor := value_of(value.arguments[1].node)) is not None:
                 return accurate.divide_by_constant(x[0], divisor)
             case name if name in ARITHMETIC:
                 return x[0].exactly(ARITHMETIC[name], x[1])
@@ -115,11 +171,14 @@ class _Body:
                 return x[0].select(x[1], x[2])
             case "result":
                 return x[0][node.detail]
-            case "carry" | "counter":
-                return self.carried[node.operation, *node.detail]
+            case "input":
+                return self._load(self._row(*node.detail))
+            case "counter":  # only the first lane of it is ever used
+                done = w.value(f"load double, ptr %round{node.detail[0]}")
+                return Reals(w, w.value(f"insertelement {w.reals} zeroinitializer, double {done}, i32 0"))
             case "draw":
                 row = w.value(f"extractelement {w.reals} {x[0].name}, i32 0")
-                return self._load(node.detail, w.value(f"fptosi double {row} to i64"))
+                return self._load(self._row(node.detail, w.value(f"fptosi double {row} to i64")))
             case "lookup":
                 return self._look_up(node.detail, x[0])
         return accurate.in_each_lane(node.operation, *x)
@@ -155,27 +214,3 @@ class _Body:
             entry = w.value(f"load double, ptr {entry}")
             found = w.value(f"insertelement {w.reals} {found}, double {entry}, i32 {lane}")
         return Reals(w, found)
-
-    def _loop(self, node: Node, loops: int) -> list[Reals]:
-        """The carries after the last round. It stops early if no lane wants to go on."""
-        w, (depth, rounds), size = self.w, node.detail, len(node.arguments) // 2
-        firsts = [*map(self._value, node.arguments[:size]), w.real(0.0)]
-        keys = [*(("carry", depth, i) for i in range(size)), ("counter", depth)]
-        carries = [Reals(w, w.name("%carry")) for _ in keys]
-        self.carried |= zip(keys, carries, strict=True)
-        before, head, after, outside = w.block, w.name("loop"), w.name("after"), self.values.copy()
-        w.write(f"br label %{head}")
-        w.begin_block(head)
-        top = len(w.lines)
-
-        self._compute(node.arguments[size:], loops | 1 << depth)
-        *nexts, going = map(self._value, node.arguments[size:])
-        counter = carries[-1] + 1.0
-        w.write(f"br i1 {(going & (counter < rounds)).any()}, label %{head}, label %{after}")
-        w.lines[top:top] = [
-            f"{x.name} = phi {w.reals} [{first.name}, %{before}], [{later.name}, %{w.block}]"
-            for x, first, later in zip(carries, firsts, [*nexts, counter], strict=True)
-        ]
-        w.begin_block(after)
-        self.values = outside
-        return nexts

@@ -82,6 +82,8 @@ def _by_squaring(x: Any, n: int) -> Any:
 def _remainder(a: Any, b: Any) -> Any:
     """It has the sign of the divisor."""
     rest = np.fmod(a, b)
+    if type(b) is not Symbol and 0 < b < math.inf:  # as when an angle is wrapped
+        return rest + where(rest < 0, b, 0.0)
     return np.copysign(where(_signs_differ(rest, b), rest + b, rest), b)
 
 

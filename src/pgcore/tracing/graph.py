@@ -1,7 +1,7 @@
 """A computation on single numbers, as a list of nodes. Equal nodes are kept once."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -18,7 +18,6 @@ TOO_LARGE = (
 COMPARISONS = {"less", "less_equal", "equal", "not_equal"}
 LOGIC = {"and", "or", "xor", "not"}
 COMMUTATIVE = {"add", "multiply", "equal", "not_equal", "and", "or", "xor"}
-LEAVES = {"constant", "input", "carry", "counter"}
 
 Place: TypeAlias = tuple[int, int]  # a buffer and one of its rows
 
@@ -143,22 +142,6 @@ class Formula:
 
     nodes: tuple[Node, ...]
     outputs: tuple[tuple[Place, int], ...]
-
-    @cached_property
-    def work(self) -> int:
-        """The operations in one call, counting each round of a loop."""
-        return sum(self._works((index for _, index in self.outputs), set(), 0))
-
-    def _works(self, roots: Iterable[int], done: set[int], loops: int) -> Iterator[int]:
-        """In the order of codegen.py."""
-        for index in ancestors(self.nodes, roots, done):
-            node = self.nodes[index]
-            if not node.loops & ~loops:
-                done.add(index)
-                yield node.operation not in LEAVES
-                if node.operation == "loop":
-                    depth, rounds = node.detail
-                    yield rounds * sum(self._works(node.arguments, done.copy(), loops | 1 << depth))
 
     @cached_property
     def digest(self) -> str:

@@ -13,7 +13,9 @@ from .._kernels.programs import WIDTH, run
 from .codegen import ENTRY, module_text
 from .errors import TraceError
 from .graph import Formula
+from .schedule import Schedule
 
+REGISTER = WIDTH // 2  # the kernels work on two at once, but here the stages overlap instead
 MAX_WORK = 10**7  # operations in one call, counting each round of a loop
 INSTRUCTIONS = {  # as in setup.py
     "baseline": "",
@@ -31,14 +33,15 @@ class Program:
     """Its code lasts as long as it does. Another process compiles the formula again."""
 
     def __init__(self, formula: Formula) -> None:
-        if formula.work > MAX_WORK:
+        schedule = Schedule(formula)
+        self.formula, self.operations = formula, schedule.operations
+        if self.operations > MAX_WORK:
             raise TraceError(
-                f"one call of the function takes {formula.work:,} operations, counting each round "
+                f"one call of the function takes {self.operations:,} operations, counting each round "
                 f"of repeat; the limit is {MAX_WORK:,}."
             )
-        self.formula = formula
         with _compiling:
-            self._engine = _engine(module_text(formula, WIDTH, has_fma=BUILD != "baseline"))
+            self._engine = _engine(module_text(schedule, REGISTER, has_fma=BUILD != "baseline"))
             self.address: int = self._engine.get_function_address(ENTRY)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -161,7 +161,7 @@ def to_program(trace: Trace, buffers: dict[int, list[Any]], stored: dict[int, Pl
 
 def probes_for(program: Program) -> int:
     """How many inputs to check it on, since Python is slow."""
-    return min(MOST_PROBES, max(FEWEST_PROBES, PROBED_WORK // (1 + program.formula.work)))
+    return min(MOST_PROBES, max(FEWEST_PROBES, PROBED_WORK // (1 + program.operations)))
 
 
 def _summary(trace: Trace, results: list[Any]) -> tuple[Formula, list[bool]]:
