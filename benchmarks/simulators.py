@@ -13,7 +13,7 @@ def cart_pole_reset(rng):
 
 def cart_pole_step(state, action):
     gravity, pole_mass, total_mass, half_length, dt = 9.8, 0.1, 1.1, 0.5, 0.02
-    x, x_dot, angle, angle_dot = state
+    _, x_dot, angle, angle_dot = state
     force = 10.0 if action == 1 else -10.0
     cos, sin = np.cos(angle), np.sin(angle)
     drive = (force + pole_mass * half_length * angle_dot**2 * sin) / total_mass
@@ -43,7 +43,9 @@ def pendulum_observe(state):
 
 
 def pendulum(**options):
-    return pg.Simulator(pendulum_step, pendulum_reset, observe=pendulum_observe, actions=1, **options)
+    return pg.Simulator(
+        pendulum_step, pendulum_reset, observe=pendulum_observe, actions=1, **options
+    )
 
 
 def swimmer(n=3, **options):
@@ -104,7 +106,9 @@ def two_link_rates(x, torque):
     f1 = 0.5 * sin * x[3] * (x[3] + 2 * x[2]) - 14.7 * np.sin(x[0]) - lower - 0.3 * x[2]
     f2 = torque - 0.5 * sin * x[2] ** 2 - lower - 0.3 * x[3]
     determinant = m11 * m22 - m12 * m12
-    return np.array([x[2], x[3], (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant])
+    return np.array(
+        [x[2], x[3], (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant]
+    )
 
 
 def two_links(x, u):

@@ -43,23 +43,39 @@ def test_gradient_with_early_ends(measure, rollouts, library):
     job, estimator = f"cart_pole, {rollouts:,} rollouts", pg.PolicyGradientTheorem(rollouts)
     seeds = range(20 if rollouts == 48 else 1)  # episodes differ in length
     if library == "pgcore":
-        measure(job, library, lambda: [estimator.estimate(task, theta, rng=s) for s in seeds], len(seeds))
+        measure(
+            job,
+            library,
+            lambda: [estimator.estimate(task, theta, rng=s) for s in seeds],
+            len(seeds),
+        )
         return
     peer, model = test_control.PEERS[library], (True, (), 500, SIGMA)
     test_control.check_against_pgcore(peer, (), task, theta)
-    measure(job, library, lambda: [peer.gradient(model, theta, rollouts, rng) for _ in seeds], len(seeds))
+    measure(
+        job,
+        library,
+        lambda: [peer.gradient(model, theta, rollouts, rng) for _ in seeds],
+        len(seeds),
+    )
 
 
 @pytest.mark.parametrize("library", ["pgcore", "built-in"])
 @pytest.mark.parametrize("rollouts", [48, 4800])
 @pytest.mark.parametrize("name", ["CartPole", "Pendulum", "Swimmer"])
 def test_twin(measure, name, rollouts, library):
-    task, theta = (pg.tasks.swimmer(), np.ones(12)) if name == "Swimmer" else test_control.problem(name, ())
+    task, theta = (
+        (pg.tasks.swimmer(), np.ones(12)) if name == "Swimmer" else test_control.problem(name, ())
+    )
     if library == "pgcore":
         twin = {"CartPole": simulators.cart_pole, "Pendulum": simulators.pendulum}
         task = pg.Task(twin.get(name, simulators.swimmer)(), task.policy, task.horizon)
     estimator = pg.PolicyGradientTheorem(rollouts)
-    measure(f"{name} in NumPy, {rollouts:,} rollouts", library, lambda: estimator.estimate(task, theta, rng=0))
+    measure(
+        f"{name} in NumPy, {rollouts:,} rollouts",
+        library,
+        lambda: estimator.estimate(task, theta, rng=0),
+    )
 
 
 FIRST_GRADIENT = """
@@ -79,12 +95,17 @@ print(simulator.operations, "operations:", round(time.perf_counter() - start, 2)
 """
 
 
-@pytest.mark.parametrize(("name", "calls"), [("quadrotor", 2), ("two_links", 2), ("quadrotor", 75), ("two_links", 50), ("rope", 4)])
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [("quadrotor", 2), ("two_links", 2), ("quadrotor", 75), ("two_links", 50), ("rope", 4)],
+)
 def test_time_to_the_first_gradient(tmp_path, capsys, name, calls):
     """In a new process, so that importing LLVM counts."""
     (script := tmp_path / "first.py").write_text(FIRST_GRADIENT.format(name=name, calls=calls))
     launch = f"import runpy; runpy.run_path({str(script)!r})"
-    printed = subprocess.check_output([sys.executable, "-c", launch], cwd=Path(__file__).parent, text=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", launch], cwd=Path(__file__).parent, text=True
+    )
     with capsys.disabled():
         print(f"\n{name} {calls} times, {printed}", end="")
     assert "operations" in printed

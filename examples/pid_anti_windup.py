@@ -1,7 +1,5 @@
 """Tune a PID with anti-windup, on an oven whose heater saturates."""
 
-import numpy as np
-
 import pgcore as pg
 
 DT, ROOM = 5.0, 20.0  # seconds, °C

@@ -36,5 +36,5 @@ run = pg.learn(task, pg.NaturalGradient(500, damping=0.01), pg.KLStep(0.5), epis
 # The shopkeeper's rule: below some level, order three crates.
 rule = pg.ControlLaw(lambda level, x: [x[:3].sum() - level, -1, -1, 0, -1], 0.0)
 by_rule = pg.Task(shop, rule, horizon=70, evaluations=2000).evaluate(np.arange(40)[:, None] + 0.5)
-print(f"Learned: {run.returns[-1]:.0f}. The best rule, below {by_rule.argmax() + 1}: {by_rule.max():.0f}.")
+print(f"The learned policy earns {run.returns[-1]:.0f}, and the best rule {by_rule.max():.0f}.")
 assert run.returns[-1] > by_rule.max()

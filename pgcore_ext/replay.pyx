@@ -197,7 +197,8 @@ cdef void add_squares(const lanes* x, Py_ssize_t n, Py_ssize_t d, lanes* band,
         height = min(<Py_ssize_t>BAND, d - top)
         width = top + height
         memset(<void*>band, 0, height * width * sizeof(lanes))
-        add_outer_products(x + top, height, x, width, n, Pitch(d, d), rows(<double*>band, LANES, 0))
+        add_outer_products(x + top, height, x, width, n, Pitch(d, d, 1),
+                           rows(<double*>band, LANES, 0))
         for o in range(height):
             for i in range(top + o + 1):
                 out[(top + o) * d + i] += across(band[o * width + i])

@@ -104,6 +104,12 @@ def proposing(**arguments):
     return Proposing().estimate(TASK, THETA, rng=0).gradient
 
 
+def lawful(**arguments):
+    law = pg.ControlLaw(**arguments)
+    task = pg.Task(TASK.environment, law, 3)
+    return pg.Reinforce(3).estimate(task, task.initial_theta(), rng=0).gradient
+
+
 def hill(theta):
     return -abs(theta - 1).max()
 
@@ -124,6 +130,8 @@ RUN = dict(theta=THETA, rng=0, evaluate=True, episodes=6, progress=False, worker
 SPRING = dict(dof=2, basis=3, sigma=np.ones(2), start=numbers(2), goal=numbers(2), dt=0.01)
 SPRING |= dict(alpha=8, beta=2, learn_sigma=True)
 NETWORK, BOX = dict(inputs=2, outputs=2, features=features.Raw()), dict(low=-np.ones(2), high=3.0)
+CART = dict(step=lambda x, u: (x + np.sum(u), x[0]), reset=lambda: np.ones(2))
+LAW = pg.ControlLaw(lambda theta, x: theta @ x, [1, 2], scales=[1, 4], inputs=2)
 
 CALLS = [
     ("Swimmer", on_task(pg.Swimmer), vars(pg.Swimmer(inertia=0.1))),
@@ -136,6 +144,18 @@ CALLS = [
     ("LQR", on_task(pg.LQR), dict(A=numbers(2, 2), B=numbers(2, 1), Q=np.eye(2), R=1, start=THETA,
                                   start_covariance=np.eye(2), noise_covariance=1)),
     ("External", lambda **x: pg.External(**x).actions, dict(states=2, actions=1, dt=0.1)),
+    ("Simulator", on_task(pg.Simulator), CART | dict(actions=2, bounds=np.array([-1.0, 1]), dt=0.1,
+                                                      observe=np.sin, compile=True)),
+    ("discrete Simulator", on_task(pg.Simulator), CART | dict(choices=2, compile=False)),
+    ("unpack", pg.Simulator(**CART, actions=2).unpack, dict(states=numbers(3, 2))),
+    ("WithReward", on_task(pg.WithReward), dict(environment=pg.Pendulum(), reward=lambda x, u: u)),
+    ("repeat", pg.repeat, dict(n=3, body=lambda x: 1.0, state=0.0)),
+    ("ControlLaw", lawful, dict(function=lambda p, x, m: (np.sum(p * x) + np.sum(m), m), sigma=1.0,
+                                theta=numbers(2), memory=numbers(2), bounds=np.array([-2.0, 2]),
+                                scales=np.ones(2), learn_sigma=True, inputs=2)),
+    ("values", LAW.values, dict(theta=numbers(3, 2))),
+    ("theta_of", LAW.theta_of, dict(values=numbers(2))),
+    ("ControlLaw.act", LAW.act, dict(theta=THETA, states=numbers(3, 2), explore=True, rng=0)),
     ("LQR.optimal_gain", TASK.environment.optimal_gain, dict(discount=0.9)),
     ("Swimmer.outline", pg.Swimmer().outline, dict(states=numbers(2, 12))),
     ("Arm.tip", pg.Arm().tip, dict(states=numbers(2, 6))),

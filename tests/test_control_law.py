@@ -12,9 +12,15 @@ import pgcore as pg
 
 GAINS = {"kp": 2.0, "ki": 0.5, "kd": 0.4, "leak": [0.1, 0.3]}
 ESTIMATORS = [
-    pg.Reinforce(50), pg.PolicyGradientTheorem(50), pg.NaturalGradient(50), pg.EpisodicNAC(50),
-    pg.PolicyGradientTheorem(50, baseline=pg.ValueBaseline()), pg.GeneralizedAdvantage(50), pg.FiniteDifferences(50), pg.PGPE(50),
-]  # fmt: skip
+    pg.Reinforce(50),
+    pg.PolicyGradientTheorem(50),
+    pg.NaturalGradient(50),
+    pg.EpisodicNAC(50),
+    pg.PolicyGradientTheorem(50, baseline=pg.ValueBaseline()),
+    pg.GeneralizedAdvantage(50),
+    pg.FiniteDifferences(50),
+    pg.PGPE(50),
+]
 
 
 def pid(gains, x, memory, step):
@@ -23,19 +29,25 @@ def pid(gains, x, memory, step):
     smooth = memory["smooth"] + gains["leak"][1] * (x[2] - memory["smooth"])
     wanted = gains["kp"] * error + memory["integral"] - gains["kd"] * smooth + 0.1 * np.sin(step)
     torque = max(-1.5, min(1.5, wanted))
-    integral = memory["integral"] + 0.05 * gains["ki"] * error + gains["leak"][0] * (torque - wanted)
+    integral = (
+        memory["integral"] + 0.05 * gains["ki"] * error + gains["leak"][0] * (torque - wanted)
+    )
     return [torque], {"integral": integral, "smooth": smooth}
 
 
 def pid_law(**options):
-    return pg.ControlLaw(pid, GAINS, **({"sigma": 0.3} | options), memory={"integral": 0.2, "smooth": 0})
+    return pg.ControlLaw(
+        pid, GAINS, **({"sigma": 0.3} | options), memory={"integral": 0.2, "smooth": 0}
+    )
 
 
 def ending_pendulum():
     def step(state, action):
         return *simulators.pendulum_step(state, action), abs(state["rate"]) > 3
 
-    return pg.Simulator(step, simulators.pendulum_reset, observe=simulators.pendulum_observe, actions=1)
+    return pg.Simulator(
+        step, simulators.pendulum_reset, observe=simulators.pendulum_observe, actions=1
+    )
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +73,10 @@ def test_its_actions_are_those_of_the_python_function(task):
 
 def test_its_score_matches_differences_through_the_memory(task):
     episodes = task.rollout(theta := task.initial_theta() + 0.01, 37, rng=0).episodes
-    changes = [episodes.log_probabilities_at(theta + h) - episodes.log_probabilities_at(theta - h) for h in 1e-6 * np.eye(6)]
+    changes = [
+        episodes.log_probabilities_at(theta + h) - episodes.log_probabilities_at(theta - h)
+        for h in 1e-6 * np.eye(6)
+    ]
     scores = episodes.scores()
     np.testing.assert_allclose(scores, np.transpose(changes) / 2e-6, atol=1e-6)
     np.testing.assert_allclose(episodes.slopes(theta), scores @ theta, atol=1e-10)
@@ -84,7 +99,9 @@ def test_the_fused_kernel_equals_stored_episodes(task):
 def test_the_gradient_is_that_of_the_expected_return():
     task = pg.Task(pg.Pendulum(), pid_law(), 15, evaluations=100_000)
     theta = task.initial_theta()
-    changes = task.evaluate(theta + 1e-4 * np.eye(5), explore=True) - task.evaluate(theta - 1e-4 * np.eye(5), explore=True)
+    changes = task.evaluate(theta + 1e-4 * np.eye(5), explore=True) - task.evaluate(
+        theta - 1e-4 * np.eye(5), explore=True
+    )
     estimate = pg.PolicyGradientTheorem(1_000_000).estimate(task, theta, rng=0)
     assert np.all(abs(estimate.gradient - changes / 2e-4) < 4 * estimate.standard_error + 0.01)
     assert (abs(estimate.gradient) > 10 * estimate.standard_error).sum() >= 2
@@ -92,13 +109,21 @@ def test_the_gradient_is_that_of_the_expected_return():
 
 @pytest.mark.parametrize(
     ("environment", "policy"),
-    [(pg.Pendulum(), pg.LinearGaussian(3, 1)), (pg.CartPole(), pg.LinearSoftmax(4, 2)), ("CartPole-v1", pg.LinearSoftmax(4, 2)), ("Pendulum-v1", pg.LinearGaussian(3, 1))],
+    [
+        (pg.Pendulum(), pg.LinearGaussian(3, 1)),
+        (pg.CartPole(), pg.LinearSoftmax(4, 2)),
+        ("CartPole-v1", pg.LinearSoftmax(4, 2)),
+        ("Pendulum-v1", pg.LinearGaussian(3, 1)),
+    ],
 )
 @pytest.mark.parametrize("estimator", [pg.Reinforce(9), pg.NaturalGradient(9), pg.PGPE(10)])
 def test_a_linear_law_equals_the_linear_policy(environment, policy, estimator):
     weights = np.random.default_rng(0).normal(size=(policy.outputs, policy.inputs))
     law = pg.ControlLaw(lambda w, x: w @ x, weights)
-    found, expected = (estimator.estimate(pg.Task(environment, x, 20), weights.ravel(), rng=0).gradient for x in (law, policy))
+    found, expected = (
+        estimator.estimate(pg.Task(environment, x, 20), weights.ravel(), rng=0).gradient
+        for x in (law, policy)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-8 * abs(expected).max())
 
 
@@ -124,16 +149,27 @@ def test_ask_and_tell_equal_learn():
         rewards.append(rng.normal(size=12))
         learner.tell(request, rewards[-1])
     learner.update()
-    logged = pg.Episodes.from_policy(pid_law(inputs=3), task.initial_theta(), states=states, actions=actions, rewards=rewards)
+    logged = pg.Episodes.from_policy(
+        pid_law(inputs=3), task.initial_theta(), states=states, actions=actions, rewards=rewards
+    )
     np.testing.assert_allclose(learner.estimate.gradient, method[0].from_episodes(logged).gradient)
 
 
 def test_names_scales_and_bounds():
-    law = pid_law(scales={"kp": 3.0, "leak": [0.1, 0.7]}, bounds={"kp": (1.9, 2.1), "leak": (0.1, [0.3, 0.3])})
+    law = pid_law(
+        scales={"kp": 3.0, "leak": [0.1, 0.7]}, bounds={"kp": (1.9, 2.1), "leak": (0.1, [0.3, 0.3])}
+    )
     np.testing.assert_allclose(law.initial_theta(), [2 / 3, 0.5, 0.4, 1, 3 / 7])
     np.testing.assert_array_equal(law.theta_of(GAINS), law.initial_theta())
     task, seen = pg.Task(pg.Pendulum(), law, 20, bounds=(-9, 9)), []
-    pg.learn(task, pg.FiniteDifferences(8, 5.0), pg.UnitStep(30), episodes=80, rng=0, callback=lambda run: seen.append(run.theta))
+    pg.learn(
+        task,
+        pg.FiniteDifferences(8, 5.0),
+        pg.UnitStep(30),
+        episodes=80,
+        rng=0,
+        callback=lambda run: seen.append(run.theta),
+    )
     values = law.values(seen)
     assert 1.9 <= values["kp"].min() < values["kp"].max() <= 2.1
     assert 0.1 <= values["leak"].min() < values["leak"].max() <= 0.3
@@ -141,7 +177,9 @@ def test_names_scales_and_bounds():
 
 
 def test_a_law_without_memory_acts_before_it_is_in_a_task():
-    law = pg.ControlLaw(lambda theta, x: [-theta[0] * x[0] - theta[1] * x[1]], [1.0, 0.1], sigma=0.2)
+    law = pg.ControlLaw(
+        lambda theta, x: [-theta[0] * x[0] - theta[1] * x[1]], [1.0, 0.1], sigma=0.2
+    )
     assert law.act([2, 1], [3, 4]).tolist() == [-10]
     assert law.n_parameters == 2
     with pytest.raises(ValueError, match="has memory"):
@@ -164,10 +202,14 @@ def test_it_passes_the_check_for_users_parts():
 def test_a_saved_run_knows_its_law(tmp_path):
     def learn(scale, episodes, **options):
         task = pg.Task(pg.Pendulum(), pid_law(scales=scale), 10)
-        return pg.learn(task, pg.NaturalGradient(4), pg.KLStep(0.1), episodes=episodes, rng=0, **options)
+        return pg.learn(
+            task, pg.NaturalGradient(4), pg.KLStep(0.1), episodes=episodes, rng=0, **options
+        )
 
     learn(2, 8, save=tmp_path / "run.npz", resume=True)
-    np.testing.assert_array_equal(learn(2, 16, save=tmp_path / "run.npz", resume=True).theta, learn(2, 16).theta)
+    np.testing.assert_array_equal(
+        learn(2, 16, save=tmp_path / "run.npz", resume=True).theta, learn(2, 16).theta
+    )
     with pytest.raises(ValueError, match="formula-1 was"):
         learn(3, 24, save=tmp_path / "run.npz", resume=True)
 
@@ -175,10 +217,15 @@ def test_a_saved_run_knows_its_law(tmp_path):
 def test_lambdas_reach_other_processes():
     environment = pg.WithReward(pg.Pendulum(), lambda x, u: x[0])
     law = pg.ControlLaw(lambda p, x, m: (m, p[0] * m + p[1] * x[2]), [0.5, -0.1], memory=0.0)
-    policies, estimator = [law, pg.LinearGaussian(3, 1, features=lambda x: x[:2] * x[2])], pg.Reinforce(500)
+    policies, estimator = (
+        [law, pg.LinearGaussian(3, 1, features=lambda x: x[:2] * x[2])],
+        pg.Reinforce(500),
+    )
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for task in (pg.Task(environment, policy, 20) for policy in policies):
-            there, here = (estimator.estimate(task, [0.5, 0.1], rng=0, executor=x) for x in (pool, None))
+            there, here = (
+                estimator.estimate(task, [0.5, 0.1], rng=0, executor=x) for x in (pool, None)
+            )
             np.testing.assert_array_equal(there.gradient, here.gradient)
     assert pickle.loads(pickle.dumps(pid_law())).n_parameters == 5
 
@@ -228,15 +275,24 @@ def quadratic(x):
 def test_a_function_as_features_equals_the_built_in_ones(kind):
     def estimate(features):
         task = pg.Task(pg.CartPole(), kind(4, 2, features=features), 50)
-        estimators = pg.Reinforce(40), pg.GeneralizedAdvantage(40, features=features), pg.PolicyGradientTheorem(40, baseline=pg.ValueBaseline(features)), pg.EpisodicNAC(4000, baseline=features)
+        estimators = (
+            pg.Reinforce(40),
+            pg.GeneralizedAdvantage(40, features=features),
+            pg.PolicyGradientTheorem(40, baseline=pg.ValueBaseline(features)),
+            pg.EpisodicNAC(4000, baseline=features),
+        )
         return [x.estimate(task, task.initial_theta(0), rng=0).gradient for x in estimators]
 
-    np.testing.assert_allclose(estimate(quadratic), estimate(pg.features.Polynomial(2)), rtol=1e-7, atol=1e-9)
+    np.testing.assert_allclose(
+        estimate(quadratic), estimate(pg.features.Polynomial(2)), rtol=1e-7, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("estimator", [pg.Reinforce(40), pg.NaturalGradient(40)])
 def test_features_need_not_be_finite_at_the_zeros_that_ended_episodes_show(estimator):
-    task = pg.Task(pg.CartPole(), pg.LinearSoftmax(4, 2, features=lambda x: x / np.linalg.norm(x)), 50)
+    task = pg.Task(
+        pg.CartPole(), pg.LinearSoftmax(4, 2, features=lambda x: x / np.linalg.norm(x)), 50
+    )
     assert estimator.estimate(task, np.zeros(8), rng=0).gradient.all()
 
 
@@ -244,7 +300,10 @@ def test_a_reward_replaces_that_of_a_built_in_environment():
     def shaped(state, action, following, reward):
         return reward + [0, 0.5][action] - abs(following[0] - state[0])
 
-    own, other = (pg.Task(x, pg.LinearSoftmax(4, 2), 30).rollout(np.zeros(8), 20, rng=0) for x in (pg.CartPole(), pg.WithReward(pg.CartPole(), shaped)))
+    own, other = (
+        pg.Task(x, pg.LinearSoftmax(4, 2), 30).rollout(np.zeros(8), 20, rng=0)
+        for x in (pg.CartPole(), pg.WithReward(pg.CartPole(), shaped))
+    )
     np.testing.assert_array_equal(other.states, own.states)
     expected = own.rewards * (1 + 0.5 * own.actions - 0.02 * abs(own.states[..., 1]))
     np.testing.assert_allclose(other.rewards, expected, atol=1e-15)

@@ -1,4 +1,4 @@
-"""Users' simulators: against the built-in ones, against Python, and through every way of running."""
+"""Users' simulators: against the built-in ones and Python, through every way of running."""
 
 import copy
 import dataclasses
@@ -37,7 +37,9 @@ def step(x, u, rng):
 def task_of(step=step, reset=reset, horizon=40, **options):
     simulator = pg.Simulator(step, reset, **({"actions": 1} | options))
     kind = pg.LinearSoftmax if simulator.choices else pg.LinearGaussian
-    return pg.Task(simulator, kind(simulator.observed, simulator.choices or simulator.actions), horizon)
+    return pg.Task(
+        simulator, kind(simulator.observed, simulator.choices or simulator.actions), horizon
+    )
 
 
 def assert_same_episodes(task, other, theta, n=5, atol=1e-10):
@@ -45,7 +47,9 @@ def assert_same_episodes(task, other, theta, n=5, atol=1e-10):
     width = min(task.environment.observed, other.environment.observed)
     np.testing.assert_array_equal(ours.lengths, theirs.lengths)
     np.testing.assert_allclose(ours.rewards, theirs.rewards, rtol=0, atol=atol)
-    np.testing.assert_allclose(ours.states[..., :width], theirs.states[..., :width], rtol=0, atol=atol)
+    np.testing.assert_allclose(
+        ours.states[..., :width], theirs.states[..., :width], rtol=0, atol=atol
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,13 +64,18 @@ def test_plain_numpy_twins_equal_the_built_in_environments(simulator, built_in, 
     task, twin = pg.Task(built_in, policy, 100), pg.Task(simulator(), policy, 100)
     theta = np.random.default_rng(0).normal(0, 0.5, task.n_parameters)
     assert_same_episodes(twin, task, theta, 50)
-    gradients = [pg.PolicyGradientTheorem(500).estimate(x, theta, rng=0).gradient for x in (twin, task)]
+    gradients = [
+        pg.PolicyGradientTheorem(500).estimate(x, theta, rng=0).gradient for x in (twin, task)
+    ]
     np.testing.assert_allclose(*gradients, rtol=0, atol=1e-10 * abs(gradients[0]).max())
     assert_same_episodes(pg.Task(simulator(compile=False), policy, 100), task, theta, 2)
 
 
 def test_sizes_and_traits_come_from_the_trace():
-    cart, still = task_of().environment, pg.Simulator(lambda x, u: (x + u, 0), lambda: [0.0], actions=1)
+    cart, still = (
+        task_of().environment,
+        pg.Simulator(lambda x, u: (x + u, 0), lambda: [0.0], actions=1),
+    )
     assert (cart.states, cart.observed, cart.stochastic, cart.terminates) == (2, 2, True, True)
     assert (still.states, still.stochastic, still.terminates) == (1, False, False)
 
@@ -98,11 +107,17 @@ def hidden_step(state, u, rng):
 
 
 def hidden_observe(state, rng):
-    return {"seen": state.body.position + 0.1 * rng.standard_normal((2, 1)), "phase": np.cos(state.steps)}
+    return {
+        "seen": state.body.position + 0.1 * rng.standard_normal((2, 1)),
+        "phase": np.cos(state.steps),
+    }
 
 
 def test_structured_and_hidden_state_with_a_noisy_sensor():
-    task, slow = (task_of(hidden_step, hidden_reset, observe=hidden_observe, actions=2, compile=x) for x in (True, False))
+    task, slow = (
+        task_of(hidden_step, hidden_reset, observe=hidden_observe, actions=2, compile=x)
+        for x in (True, False)
+    )
     assert_same_episodes(task, slow, np.full(6, 0.1))
     batch = task.rollout(np.zeros(6), 2000, rng=0)
     states = task.environment.unpack(batch.states)
@@ -123,7 +138,8 @@ def test_a_flag_that_turns_into_a_count_is_carried_whole():
 FORCES = {0: -1.0, 1: 0.0, 2: 4.0}
 DISCRETE = """
 def step(x, a):
-    return [x[0] + [-1.0, 0.0, 4.0][a]], FORCES[a] + (a == 2) + np.array([1, 2, 3])[a] + np.eye(3)[a, 1]
+    position = x[0] + [-1.0, 0.0, 4.0][a]
+    return [position], FORCES[a] + (a == 2) + np.array([1, 2, 3])[a] + np.eye(3)[a, 1]
 """
 
 
@@ -131,14 +147,18 @@ def step(x, a):
 def test_a_discrete_action_indexes_lists_dicts_and_arrays(tmp_path, has_source):
     (path := tmp_path / "model.py").write_text(DISCRETE * has_source)
     exec(compile(DISCRETE, path, "exec"), names := {"np": np, "FORCES": FORCES})
-    batch = task_of(names["step"], lambda: [0.0], actions=None, choices=3).rollout(np.zeros(3), rng=0)
+    batch = task_of(names["step"], lambda: [0.0], actions=None, choices=3).rollout(
+        np.zeros(3), rng=0
+    )
     np.testing.assert_array_equal(batch.rewards, np.array([0, 3, 8])[batch.actions])
     assert batch.final_states[0, 0] == np.array([-1, 0, 4])[batch.actions].sum()
 
 
 @BOTH_WAYS
 def test_actions_are_clipped_to_their_bounds(compile):
-    task = task_of(lambda x, u: (u, 0), lambda: np.ones(2), actions=2, bounds=([-0.1, 0], 0.3), compile=compile)
+    task = task_of(
+        lambda x, u: (u, 0), lambda: np.ones(2), actions=2, bounds=([-0.1, 0], 0.3), compile=compile
+    )
     batch = task.rollout(np.zeros(4), 3, rng=0)
     np.testing.assert_array_equal(batch.states[:, 1:], batch.actions[:, :-1].clip([-0.1, 0], 0.3))
 
@@ -149,17 +169,30 @@ DISTRIBUTIONS = {
     "lognormal": (lambda rng, one: rng.lognormal(0, 0.5), scipy.stats.lognorm(0.5)),
     "exponential": (lambda rng, one: rng.exponential(2), scipy.stats.expon(0, 2)),
     "laplace": (lambda rng, one: rng.laplace(1, 2), scipy.stats.laplace(1, 2)),
-    "joint": (lambda rng, one: rng.multivariate_normal([one, 0], [[2, 1], [1, 5]]).sum(), scipy.stats.norm(1, 3)),
+    "joint": (
+        lambda rng, one: rng.multivariate_normal([one, 0], [[2, 1], [1, 5]]).sum(),
+        scipy.stats.norm(1, 3),
+    ),
     "integers": (lambda rng, one: rng.integers(-2, 3), scipy.stats.randint(-2, 3)),
-    "endpoint": (lambda rng, one: rng.integers(4, endpoint=True, size=2)[0], scipy.stats.randint(0, 5)),
+    "endpoint": (
+        lambda rng, one: rng.integers(4, endpoint=True, size=2)[0],
+        scipy.stats.randint(0, 5),
+    ),
     "choice": (lambda rng, one: rng.choice([3, 4, 5]), scipy.stats.randint(3, 6)),
-    "weighted": (lambda rng, one: rng.choice(3, p=[0.25 * one, 0.5, 0.25]), scipy.stats.binom(2, 0.5)),
+    "weighted": (
+        lambda rng, one: rng.choice(3, p=[0.25 * one, 0.5, 0.25]),
+        scipy.stats.binom(2, 0.5),
+    ),
     "poisson": (lambda rng, one: rng.poisson(3.5), scipy.stats.poisson(3.5)),
     "crowd": (lambda rng, one: rng.poisson([2000, 1])[0], scipy.stats.poisson(2000)),
     "seasonal": (lambda rng, one: rng.poisson(40 * one), scipy.stats.poisson(40)),
     "binomial": (lambda rng, one: rng.binomial(12 * one, 0.9), scipy.stats.binom(12, 0.9)),
     "substeps": (
-        lambda rng, one: pg.repeat(4, lambda x: pg.repeat(25, lambda y: y + rng.normal(), x) + 0 * rng.random(), rng.normal(0, 21**0.5)),
+        lambda rng, one: pg.repeat(
+            4,
+            lambda x: pg.repeat(25, lambda y: y + rng.normal(), x) + 0 * rng.random(),
+            rng.normal(0, 21**0.5),
+        ),
         scipy.stats.norm(0, 11),
     ),
 }
@@ -168,7 +201,10 @@ DISTRIBUTIONS = {
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_each_distribution_is_right_and_the_same_in_python(name):
     draw, truth = DISTRIBUTIONS[name]
-    task, slow = (task_of(lambda x, u, rng: (x, draw(rng, x[0])), lambda: [1.0], 10, compile=x) for x in (True, False))
+    task, slow = (
+        task_of(lambda x, u, rng: (x, draw(rng, x[0])), lambda: [1.0], 10, compile=x)
+        for x in (True, False)
+    )
     assert_same_episodes(task, slow, [0.0], 2)
     drawn = task.rollout([0.0], 4000, rng=0).rewards.ravel()
     points = truth.ppf(np.linspace(0.01, 0.99, 30))
@@ -204,7 +240,11 @@ def test_threads_executors_and_copies_give_the_same_bits():
 
 def test_many_threads_may_compile_at_once():
     def final_position(k):
-        return task_of(lambda x, u: (x + k if x[0] < 99 else x, 0), lambda: np.zeros(1), 2).rollout([0]).final_states.item()
+        return (
+            task_of(lambda x, u: (x + k if x[0] < 99 else x, 0), lambda: np.zeros(1), 2)
+            .rollout([0])
+            .final_states.item()
+        )
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(final_position, range(12))) == list(range(0, 24, 2))
@@ -214,7 +254,9 @@ def test_many_threads_may_compile_at_once():
 def test_a_saved_run_resumes_to_the_same_bits(tmp_path, compile):
     whole = pg.learn(task_of(compile=compile), episodes=16, rng=0)
     pg.learn(task_of(compile=compile), episodes=8, rng=0, save=tmp_path / "run.npz", resume=True)
-    resumed = pg.learn(task_of(compile=compile), episodes=16, rng=0, save=tmp_path / "run.npz", resume=True)
+    resumed = pg.learn(
+        task_of(compile=compile), episodes=16, rng=0, save=tmp_path / "run.npz", resume=True
+    )
     np.testing.assert_array_equal(resumed.theta, whole.theta)
 
 
@@ -223,15 +265,22 @@ def test_a_saved_run_knows_its_simulator(tmp_path):
         return task_of(lambda x, u, rng: step(x, gain * u, rng))
 
     pg.learn(pushed(1.5), episodes=8, rng=0, save=tmp_path / "run.npz", resume=True)
-    pg.learn(pushed(np.nextafter(1.5, 2)), episodes=12, rng=0, save=tmp_path / "run.npz", resume=True)
+    pg.learn(
+        pushed(np.nextafter(1.5, 2)), episodes=12, rng=0, save=tmp_path / "run.npz", resume=True
+    )
     with pytest.raises(ValueError, match="of step was"):
         pg.learn(pushed(1.6), episodes=16, rng=0, save=tmp_path / "run.npz", resume=True)
 
 
 def test_a_formulas_digest_is_that_of_saved_runs():
     """If this fails, saved runs would be refused: restore the nodes, or rename tracer.DIGEST."""
-    settings = simulators.cart_pole().settings() | {"swimmer": simulators.swimmer().settings()["formula-1 of step"]}
-    assert (settings["formula-1 of step"], settings["swimmer"]) == (('e6acc3aa933cb28a',), ('18a12ee9ef30df86',))
+    settings = simulators.cart_pole().settings() | {
+        "swimmer": simulators.swimmer().settings()["formula-1 of step"]
+    }
+    assert (settings["formula-1 of step"], settings["swimmer"]) == (
+        ("e6acc3aa933cb28a",),
+        ("18a12ee9ef30df86",),
+    )
 
 
 @BOTH_WAYS
@@ -239,7 +288,10 @@ def test_gymnasium_gets_the_same_environment(compile):
     env = pgcore.gym.Env(simulators.cart_pole(compile=compile))
     with pytest.warns(UserWarning, match="infinity|spec|too"):
         check_env(env)
-    vectors = [pgcore.gym.VectorEnv(x, 19, 500) for x in (simulators.cart_pole(compile=compile), pg.CartPole())]
+    vectors = [
+        pgcore.gym.VectorEnv(x, 19, 500)
+        for x in (simulators.cart_pole(compile=compile), pg.CartPole())
+    ]
     np.testing.assert_allclose(*(x.reset(seed=0)[0] for x in vectors), atol=1e-12)
     for actions in np.random.default_rng(0).integers(2, size=(40, 19)):
         for ours, theirs in zip(*(x.step(actions)[:4] for x in vectors), strict=True):
@@ -264,7 +316,9 @@ class Plant:
         return -self.config.spring * self.SCALE * x[0] - SETTINGS["drag"][0] * x[1] + bias[0]
 
     def step(self, x, u):
-        return x + 0.1 * GAINS * [x[1], (u[0] + self.pull(x)) / MASS], len(self.label) * 0 - x[0] ** 2
+        return x + 0.1 * GAINS * [x[1], (u[0] + self.pull(x)) / MASS], len(self.label) * 0 - x[
+            0
+        ] ** 2
 
 
 CHANGES = {
@@ -285,7 +339,11 @@ def test_a_constant_that_changes_afterwards_is_an_error(monkeypatch, name):
     env.reset()
     with monkeypatch.context() as patch:
         CHANGES[name](patch, plant)
-        for use in lambda: task.evaluate(THETA), lambda: pickle.dumps(task), lambda: env.step([0.0]):
+        for use in (
+            lambda: task.evaluate(THETA),
+            lambda: pickle.dumps(task),
+            lambda: env.step([0.0]),
+        ):
             with pytest.raises(ValueError, match=f"`{name}` changed .* new Simulator"):
                 use()
         assert task_of(plant.step).evaluate(THETA) != before
@@ -373,7 +431,10 @@ def test_a_step_of_the_wrong_form_is_named(function, message, compile):
 
 def test_rng_goes_only_to_an_argument_that_asks_for_it():
     assert task_of(lambda x, u, dt=0.5: (x, dt), horizon=2).evaluate(THETA) == 1
-    assert task_of(lambda x, u, dt=0.5, rng=None: (x, rng.random() < 2), horizon=2).evaluate(THETA) == 2
+    assert (
+        task_of(lambda x, u, dt=0.5, rng=None: (x, rng.random() < 2), horizon=2).evaluate(THETA)
+        == 2
+    )
 
 
 def test_without_llvmlite_the_error_says_what_to_install(monkeypatch):
@@ -385,8 +446,10 @@ def test_without_llvmlite_the_error_says_what_to_install(monkeypatch):
 
 def test_a_large_graph_with_many_elementary_functions_is_right():
     def chain(x, u):
-        for k in range(60):
-            x = np.array([np.sin(x[0] + u[0]) + np.tanh(x[1]), np.arctan2(x[0], 2 + k) + np.cos(x[1]) % 3])
+        for k in range(70):
+            x = np.array(
+                [np.sin(x[0] + u[0]) + np.tanh(x[1]), np.arctan2(x[0], 2 + k) + np.cos(x[1]) % 3]
+            )
         return x / 10, x[0]
 
     assert_same_episodes(task_of(chain, horizon=3), task_of(chain, horizon=3, compile=False), THETA)

@@ -99,7 +99,16 @@ def imported_names(x):
 def products(x):
     a = np.outer(x, x) + MATRIX
     found = MATRIX @ x, x @ a, a.dot(x), MATRIX.dot(x), np.dot(a, a)[0], np.einsum("ij,j", a, x)
-    return np.hstack([*found, np.cross(x[:3], x[1:]), np.cross([0, 0, 1], x[1:]), x @ x, np.trace(a), np.inner(x, x)])
+    return np.hstack(
+        [
+            *found,
+            np.cross(x[:3], x[1:]),
+            np.cross([0, 0, 1], x[1:]),
+            x @ x,
+            np.trace(a),
+            np.inner(x, x),
+        ]
+    )
 
 
 @case
@@ -112,42 +121,115 @@ def small_systems(x):
 @case
 def norms_and_sums(x):
     square, norm = x.reshape(2, 2), np.linalg.norm
-    found = norm(x), norm([x[0], 2]), norm(x, 1), norm(x, np.inf), norm(square), norm(square, axis=0)
-    sums = x.sum(), np.mean(x), x.std(), np.var(x), np.prod(x), sum(x), np.average(x, weights=[1, 2, 3, 4])
-    return np.hstack([*found, *sums, np.cumsum(x), square.mean(axis=1), np.diff(x), np.sum(x > 0), (x > 0).mean()])
+    found = (
+        norm(x),
+        norm([x[0], 2]),
+        norm(x, 1),
+        norm(x, np.inf),
+        norm(square),
+        norm(square, axis=0),
+    )
+    sums = (
+        x.sum(),
+        np.mean(x),
+        x.std(),
+        np.var(x),
+        np.prod(x),
+        sum(x),
+        np.average(x, weights=[1, 2, 3, 4]),
+    )
+    return np.hstack(
+        [
+            *found,
+            *sums,
+            np.cumsum(x),
+            square.mean(axis=1),
+            np.diff(x),
+            np.sum(x > 0),
+            (x > 0).mean(),
+        ]
+    )
 
 
 @case
 def orders(x):
-    found = x.max(), np.min(x), np.max([x[0], 0.5]), np.ptp(x), np.argmax(x), x.argmin(), np.median(x)
-    return np.hstack([*found, np.sort(x), np.sort(x.reshape(2, 2), axis=0).ravel(), np.count_nonzero(x > 0)])
+    found = (
+        x.max(),
+        np.min(x),
+        np.max([x[0], 0.5]),
+        np.ptp(x),
+        np.argmax(x),
+        x.argmin(),
+        np.median(x),
+    )
+    return np.hstack(
+        [*found, np.sort(x), np.sort(x.reshape(2, 2), axis=0).ravel(), np.count_nonzero(x > 0)]
+    )
 
 
 @case
 def limits(x):
-    found = np.clip(x, -1, [0, 1, 2, 3]), x.clip(min=0), np.clip(x[0], None, x[1]), np.sign(x), x % 0.7, x // 0.3
+    found = (
+        np.clip(x, -1, [0, 1, 2, 3]),
+        x.clip(min=0),
+        np.clip(x[0], None, x[1]),
+        np.sign(x),
+        x % 0.7,
+        x // 0.3,
+    )
     chosen = np.select([x < -1, x < 1], [-x, x**2], 7)
-    return np.hstack([*found, chosen, np.round(x, 1), round(x[0]), int(3 * x[1]), (3 * x).astype(int), np.isclose(x, 1)])
+    return np.hstack(
+        [
+            *found,
+            chosen,
+            np.round(x, 1),
+            round(x[0]),
+            int(3 * x[1]),
+            (3 * x).astype(int),
+            np.isclose(x, 1),
+        ]
+    )
 
 
 @case
 def untaken_branches(x):
     root = np.sqrt(x[0]) if x[0] > 0 else 0.0
-    return [root, np.where(x[1] > 0, np.log(x[1]), 0), x[2] != 0 and 1 / x[2], *np.nan_to_num(x / x)]
+    return [
+        root,
+        np.where(x[1] > 0, np.log(x[1]), 0),
+        x[2] != 0 and 1 / x[2],
+        *np.nan_to_num(x / x),
+    ]
 
 
 @case
 def tables(x):
-    short = np.interp(x, [-1, 0, 0.5, 1], [3, -1, 2, 0]), np.interp(x[0], [0, 1], [x[1], x[2]], -5, 5)
+    short = (
+        np.interp(x, [-1, 0, 0.5, 1], [3, -1, 2, 0]),
+        np.interp(x[0], [0, 1], [x[1], x[2]], -5, 5),
+    )
     long = np.interp(x, KNOTS, np.sin(9 * KNOTS)), np.interp(x, [0.5, 0.1], [1, 2], period=1.3)
-    return np.hstack([*short, *long, np.digitize(x, [-1, 0, 1]), np.searchsorted(KNOTS, x), np.polyval([1, 2, 3], x)])
+    return np.hstack(
+        [
+            *short,
+            *long,
+            np.digitize(x, [-1, 0, 1]),
+            np.searchsorted(KNOTS, x),
+            np.polyval([1, 2, 3], x),
+        ]
+    )
 
 
 @case
 def building(x):
     grid = np.block([[np.diag(x[:2]), np.eye(2)], [np.full((2, 2), x[2]), np.ones((2, 2))]])
-    rows = np.vstack([x, np.roll(x, 1), np.tile(x[:2], 2), np.linspace(x[0], x[1], 4), np.r_[x[:3], 0.5]])
-    return np.append(grid @ np.asarray(x, dtype=float), np.hstack([rows.sum(axis=0), np.delete(x, 1), np.pad(x, 1)]))
+    rows = np.vstack(
+        [x, np.roll(x, 1), np.tile(x[:2], 2), np.linspace(x[0], x[1], 4), np.r_[x[:3], 0.5]]
+    )
+    return np.append(
+        grid @ np.asarray(x, dtype=float),
+        np.hstack([rows.sum(axis=0), np.delete(x, 1), np.pad(x, 1)]),
+    )
 
 
 @case
@@ -157,7 +239,13 @@ def masks(x):
     y[x > 1] *= 2
     small = abs(x) < 0.5
     y[small] = -x[small] + 1
-    return [*y, x[x > 0].sum(), np.any(x > 1), (x > -1).all(), ~(x[0] > 0) | (x[1] > 0) & (x[2] > 0)]
+    return [
+        *y,
+        x[x > 0].sum(),
+        np.any(x > 1),
+        (x > -1).all(),
+        ~(x[0] > 0) | (x[1] > 0) & (x[2] > 0),
+    ]
 
 
 @case
@@ -277,7 +365,18 @@ def simulated_indices(x):
     counts = np.zeros(7)
     counts[i] += x[2]
     chosen = [(1, 2), (3, x[0]), (5, 6)][j % 3], {0: 0.5, 1: x[3]}[j % 2], [4, 5, 6, 7][i]
-    return np.hstack([*chosen, TABLE[i, j], TABLE[i][:3], TABLE[:, j], x[i], counts, x[np.argmax(x)], KNOTS[(x > 0).astype(int)]])
+    return np.hstack(
+        [
+            *chosen,
+            TABLE[i, j],
+            TABLE[i][:3],
+            TABLE[:, j],
+            x[i],
+            counts,
+            x[np.argmax(x)],
+            KNOTS[(x > 0).astype(int)],
+        ]
+    )
 
 
 @case(needs_source=True)

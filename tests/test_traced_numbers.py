@@ -1,4 +1,4 @@
-"""Compiled arithmetic and elementary functions against NumPy, and derivatives against differences."""
+"""Compiled functions of single numbers against NumPy, and derivatives against differences."""
 
 import itertools
 
@@ -81,7 +81,10 @@ def test_constant_powers_match_numpy(exponent):
 @pytest.mark.parametrize("divisor", [3, -7, 0.1, 1.1, 4, np.pi, 1e-200, 0, np.inf, 49, 1e9 + 7])
 def test_dividing_by_a_constant_rounds_as_division_does(divisor):
     x = np.concatenate([EDGES, ordinary(100_000), np.arange(10_000.0)])
-    found, expected = in_lanes(lambda x: [x / divisor], x[:, None])[:, 0], numpys(np.divide, x, divisor)
+    found, expected = (
+        in_lanes(lambda x: [x / divisor], x[:, None])[:, 0],
+        numpys(np.divide, x, divisor),
+    )
     assert_close(found, expected, 1)
     assert_close(found[abs(x) > 1e-250], expected[abs(x) > 1e-250], 0)
 
@@ -99,8 +102,12 @@ def test_a_lane_does_not_depend_on_an_extreme_neighbour():
         return [np.sin(x), np.exp(x), np.expm1(x), np.arctan2(x, y), np.hypot(x, y), x % y]
 
     rows = ordinary((64, 2))
-    beside_extremes = np.where(np.arange(64)[:, None] % 2, [[1e200, 705]] * 32 + [[705, 1e200]] * 32, rows)
-    np.testing.assert_array_equal(in_lanes(everything, rows)[::2], in_lanes(everything, beside_extremes)[::2])
+    beside_extremes = np.where(
+        np.arange(64)[:, None] % 2, [[1e200, 705]] * 32 + [[705, 1e200]] * 32, rows
+    )
+    np.testing.assert_array_equal(
+        in_lanes(everything, rows)[::2], in_lanes(everything, beside_extremes)[::2]
+    )
 
 
 def graphs(ufuncs, most):
@@ -112,7 +119,9 @@ def graphs(ufuncs, most):
 
 def arguments_of(step, values):
     ufunc, *sources = step
-    return [values[-1 - (x - 1) % len(values)] if type(x) is int else x for x in sources[: ufunc.nin]]
+    return [
+        values[-1 - (x - 1) % len(values)] if type(x) is int else x for x in sources[: ufunc.nin]
+    ]
 
 
 def evaluated(graph, *inputs):

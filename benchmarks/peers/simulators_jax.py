@@ -57,7 +57,9 @@ def compiled(model, n):
     def chunk(theta, seed):
         first, second = jax.random.split(jax.random.key(seed))
         start = 0.1 * jax.random.normal(first, (states, n))
-        return summed_terms(model, theta, start, sigma * jax.random.normal(second, (horizon, actions, n)))
+        return summed_terms(
+            model, theta, start, sigma * jax.random.normal(second, (horizon, actions, n))
+        )
 
     def device(theta, seeds):
         return jax.lax.map(partial(chunk, theta), seeds).sum(axis=0)

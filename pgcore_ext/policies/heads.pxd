@@ -103,3 +103,19 @@ cdef inline void take_action(Head head, const double* sigmas, const pg_agent* ag
     for j in range(head.outputs):
         sigma = sigma_of(Spread(head.learned_sigma, sigmas), parameters_of(agent, v), j)
         action[j], noise[j] = multiply_add(sigma, noise[j], outputs[j]), sigma * noise[j]
+
+
+cdef inline void score_head(Head head, const double* sigmas, const pg_agent* agent, Py_ssize_t v,
+                            Py_ssize_t steps, rows weights, rows sums, lanes* gradients,
+                            Py_ssize_t pitch) noexcept nogil:
+    """Give each step's weighted ∇log π by the outputs, and add that by a learned σ to the sums."""
+    cdef rows noise = rows(agent.noise, agent.stride, v)
+    cdef lanes precision
+    cdef Py_ssize_t j, t
+    for j in range(head.outputs):
+        precision = precision_of(Spread(head.learned_sigma, sigmas), parameters_of(agent, v), j)
+        for t in range(steps):
+            gradients[t * pitch + j] = weights[t] * noise[t * head.outputs + j] * precision
+        if head.learned_sigma >= 0:
+            score_log_sigma(steps, weights, noise + j, head.outputs, precision,
+                            &sums[head.learned_sigma + j])

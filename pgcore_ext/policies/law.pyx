@@ -8,9 +8,7 @@ from libc.string cimport memset
 
 from lanes cimport LANES, lanes, multiply_add, rows, vectors
 from pgcore_api cimport pg_agent
-from policies.heads cimport (
-    Head, Spread, draw_numbers, precision_of, score_log_sigma, take_action, where_weighted)
-from policies.parameters cimport Parameters, parameters_of
+from policies.heads cimport Head, draw_numbers, score_head, take_action, where_weighted
 from program cimport Buffer, Program
 
 
@@ -73,29 +71,23 @@ cdef void add_scores(const Constants* c, const pg_agent* agent, Py_ssize_t v, Py
                      rows weights, Buffer sums) noexcept nogil:
     """Without a trace, the records stand in place of the observations."""
     cdef Py_ssize_t outputs = c.head.outputs, width = c.inputs + c.memories, t, j
-    cdef Parameters theta = parameters_of(agent, v)
-    cdef rows noise = rows(agent.noise, agent.stride, v)
-    cdef lanes* gradient = <lanes*>agent.scratch + c.weights
-    cdef lanes* precision = gradient + outputs
+    cdef lanes* gradients = <lanes*>agent.scratch + c.weights
     cdef Buffer record = Buffer(agent.observation + v * LANES, agent.stride)
     cdef Buffer buffers[5]
     if agent.trace:
         record = Buffer(agent.trace + v * width * LANES, LANES)
-    for j in range(outputs):
-        precision[j] = precision_of(Spread(c.head.learned_sigma, &c.sigma[0]), theta, j)
-        if c.head.learned_sigma >= 0:
-            score_log_sigma(steps, weights, noise + j, outputs, precision[j],
-                            &rows(sums.first, sums.stride, 0)[c.head.learned_sigma + j])
+    score_head(c.head, &c.sigma[0], agent, v, steps, weights, rows(sums.first, sums.stride, 0),
+               gradients, outputs)
     buffers[0] = theta_of(c, agent, v)
-    buffers[3] = Buffer(<double*>gradient, LANES)
     buffers[4] = sums
     for t in range(steps):
         for j in range(outputs):
-            gradient[j] = where_weighted(
-                weights[t], weights[t] * noise[t * outputs + j] * precision[j])
+            gradients[j] = where_weighted(weights[t], gradients[j])
         buffers[1] = record
         buffers[2] = Buffer(record.first + c.inputs * record.stride, record.stride)
+        buffers[3] = Buffer(<double*>gradients, LANES)
         c.backward(LANES, buffers)
+        gradients += outputs
         record.first += width * agent.stride
 
 
@@ -103,7 +95,7 @@ cdef api void slope(void* constants, const pg_agent* agent, const double* direct
                     double* out) noexcept nogil:
     cdef const Constants* c = <Constants*>constants
     cdef Py_ssize_t d = c.weights + (c.head.outputs if c.head.learned_sigma >= 0 else 0), v, i
-    cdef lanes* psi = <lanes*>agent.scratch + c.weights + 2 * c.head.outputs
+    cdef lanes* psi = <lanes*>agent.scratch + c.weights + c.head.outputs
     cdef lanes one = 1.0, total
     for v in range(vectors(agent.count)):
         memset(<void*>psi, 0, d * sizeof(lanes))

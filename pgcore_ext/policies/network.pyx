@@ -9,7 +9,7 @@ from lanes cimport LANES, lanes, multiply_add, rows, vectors
 from pgcore_api cimport pg_agent
 from policies.features cimport ONE_HOT, compute_features
 from policies.heads cimport (
-    Head, Spread, draw_numbers, log_sigma_score, precision_of, score_log_sigma, take_action,
+    Head, Spread, draw_numbers, log_sigma_score, precision_of, score_head, take_action,
     where_weighted)
 from policies.parameters cimport Parameters, parameters_of
 from policies.products cimport Matrix, Pitch, add_outer_products, multiply
@@ -24,6 +24,7 @@ cdef struct Layer:
 cdef struct Constants:
     Program* traced_features
     Py_ssize_t inputs, feature_kind, features, layers, bias, activations
+    Py_ssize_t direct  # whether it is one product with the observation, read where that lies
     Head head
     Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
 
@@ -33,7 +34,7 @@ cdef inline Spread spread_of(const Constants* c) noexcept nogil:
 
 
 cdef inline Matrix matrix(const Layer* layer, Py_ssize_t columns) noexcept nogil:
-    return Matrix(layer.weights, layer.outputs, columns, layer.inputs, 1)
+    return Matrix(layer.weights, layer.outputs, columns, layer.inputs, 1, 1)
 
 
 cdef void forward(const Constants* c, const Parameters* theta, rows observation, lanes* a,
@@ -73,6 +74,9 @@ cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
     cdef Py_ssize_t v
     cdef Parameters theta
     draw_numbers(c.head, agent)
+    if c.direct:
+        act_directly(c.head, spread_of(c).sigma, c.inputs, agent[0])
+        return 0
     for v in range(vectors(agent.count)):
         a = <lanes*>agent.trace + v * c.activations if agent.trace else <lanes*>agent.scratch
         theta = parameters_of(agent, v)
@@ -81,31 +85,38 @@ cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
     return 0
 
 
+cdef inline void act_directly(Head head, const double* sigmas, Py_ssize_t inputs,
+                              pg_agent agent) noexcept nogil:
+    """The structs are copies, so that the compiler need not read them again after each store."""
+    cdef Matrix w = Matrix(0, head.outputs, inputs, inputs, 1, agent.stride // LANES)
+    cdef lanes* outputs = <lanes*>agent.scratch
+    cdef Py_ssize_t v
+    for v in range(vectors(agent.count)):
+        multiply(parameters_of(&agent, v), w, <lanes*>agent.observation + v, outputs, False)
+        take_action(head, sigmas, &agent, v, outputs)
+
+
 cdef api void score(void* constants, const pg_agent* agent, Py_ssize_t steps, const double* weight,
                     double* sum_out) noexcept nogil:
     """Back-propagate each step, then add up each layer's outer products over all the steps."""
     cdef const Constants* c = <Constants*>constants
-    cdef Pitch pitch = Pitch(c.activations, c.activations)
-    cdef Py_ssize_t v, t, j, k
+    cdef Pitch pitch = Pitch(c.activations, c.activations, 1)
+    cdef Py_ssize_t row_step = agent.stride // LANES, v, t, k
     cdef lanes* delta = <lanes*>agent.scratch
     cdef lanes* a = delta + steps * c.activations
-    cdef lanes precision
     cdef const Layer* layer
     cdef Parameters theta
-    cdef rows observation, noise, weights, sums
+    cdef rows observation, weights, sums
 
     for v in range(vectors(agent.count)):
         theta, observation = parameters_of(agent, v), rows(agent.observation, agent.stride, v)
-        noise, weights = rows(agent.noise, agent.stride, v), rows(weight, agent.stride, v)
-        sums = rows(sum_out, agent.stride, v)
-        for j in range(c.head.outputs):
-            precision = precision_of(spread_of(c), theta, j)
-            for t in range(steps):
-                delta[t * pitch.a + c.activations - c.head.outputs + j] = (
-                    weights[t] * noise[t * c.head.outputs + j] * precision)
-            if c.head.learned_sigma >= 0:
-                score_log_sigma(steps, weights, noise + j, c.head.outputs, precision,
-                                &sums[c.head.learned_sigma + j])
+        weights, sums = rows(weight, agent.stride, v), rows(sum_out, agent.stride, v)
+        score_head(c.head, spread_of(c).sigma, agent, v, steps, weights, sums,
+                   delta + c.activations - c.head.outputs, pitch.a)
+        if c.direct:
+            add_outer_products(delta + c.inputs, c.head.outputs, &observation[0], c.inputs, steps,
+                               Pitch(pitch.a, c.inputs * row_step, row_step), sums)
+            continue
         if agent.trace:
             a = <lanes*>agent.trace + v * c.activations
             pitch.b = c.activations * agent.stride // LANES
@@ -134,7 +145,7 @@ cdef inline void backward(const Constants* c, Parameters theta, const lanes* a,
     cdef Py_ssize_t k
     for k in range(c.layers - 1, 0, -1):
         layer = &c.layer[0] + k
-        multiply(theta, Matrix(layer.weights, layer.inputs - 1, layer.outputs, 1, layer.inputs),
+        multiply(theta, Matrix(layer.weights, layer.inputs - 1, layer.outputs, 1, layer.inputs, 1),
                  delta + layer.target, delta + layer.source, False)
         through_tanh(a + layer.source, delta + layer.source, layer.inputs - 1)
 

@@ -7,9 +7,11 @@ from policies.parameters cimport Parameters, parameter
 cdef struct Matrix:
     # Entry (o, i) is parameter `offset + o * row_step + i * column_step`.
     Py_ssize_t offset, outputs, inputs, row_step, column_step
+    Py_ssize_t input_step  # between the entries of the vector that it multiplies
 
 cdef struct Pitch:
     Py_ssize_t a, b  # from one step to the next
+    Py_ssize_t entry  # and from one entry of b to the next
 
 
 cdef inline void multiply(Parameters theta, Matrix w, const lanes* x, lanes* out,
@@ -30,22 +32,24 @@ cdef inline void multiply_all(Parameters theta, Matrix w, const lanes* x, lanes*
     while o + 4 <= w.outputs:
         multiply_tile(theta, w, o, 4, x, out, add)
         o += 4
-    while o < w.outputs:
+    if o + 2 <= w.outputs:
+        multiply_tile(theta, w, o, 2, x, out, add)
+        o += 2
+    if o < w.outputs:
         multiply_tile(theta, w, o, 1, x, out, add)
-        o += 1
 
 
 cdef inline void multiply_tile(Parameters theta, Matrix w, Py_ssize_t first, int height,
                                const lanes* x, lanes* out, bint add) noexcept nogil:
     cdef lanes total[8]
-    cdef Py_ssize_t at = w.offset + first * w.row_step, i
+    cdef Py_ssize_t at = w.offset + first * w.row_step, _
     cdef int o
     for o in range(height):
         total[o] = out[first + o] if add else <lanes>0.0
-    for i in range(w.inputs):
+    for _ in range(w.inputs):
         for o in range(height):
-            total[o] = multiply_add(parameter(theta, at + o * w.row_step), x[i], total[o])
-        at += w.column_step
+            total[o] = multiply_add(parameter(theta, at + o * w.row_step), x[0], total[o])
+        at, x = at + w.column_step, x + w.input_step
     for o in range(height):
         out[first + o] = total[o]
 
@@ -53,7 +57,7 @@ cdef inline void multiply_tile(Parameters theta, Matrix w, Py_ssize_t first, int
 cdef inline void add_outer_products(const lanes* a, Py_ssize_t height, const lanes* b,
                                     Py_ssize_t width, Py_ssize_t steps, Pitch pitch,
                                     rows out) noexcept nogil:
-    """out[o * width + i] += Σ_t a[t * pitch.a + o] b[t * pitch.b + i], in each lane."""
+    """out[o * width + i] += Σ_t a[t * pitch.a + o] b[t * pitch.b + i * pitch.entry], by lane."""
     cdef int tile = 4 if LANES == 16 else 2
     cdef Py_ssize_t o = 0
     while o + tile <= height:
@@ -68,11 +72,12 @@ cdef inline void add_band(const lanes* a, int height, const lanes* b, Py_ssize_t
                           Py_ssize_t steps, Pitch pitch, rows out) noexcept nogil:
     cdef Py_ssize_t i = 0
     while i + 3 <= width:
-        add_tile(a, height, b + i, 3, steps, pitch, out + i, width)
+        add_tile(a, height, b + i * pitch.entry, 3, steps, pitch, out + i, width)
         i += 3
-    while i < width:
-        add_tile(a, height, b + i, 1, steps, pitch, out + i, width)
-        i += 1
+    if width - i == 2:
+        add_tile(a, height, b + i * pitch.entry, 2, steps, pitch, out + i, width)
+    elif width - i == 1:
+        add_tile(a, height, b + i * pitch.entry, 1, steps, pitch, out + i, width)
 
 
 cdef inline void add_tile(const lanes* a, int height, const lanes* b, int width, Py_ssize_t steps,
@@ -86,7 +91,8 @@ cdef inline void add_tile(const lanes* a, int height, const lanes* b, int width,
     for t in range(steps):
         for o in range(height):
             for i in range(width):
-                total[o][i] = multiply_add(a[t * pitch.a + o], b[t * pitch.b + i], total[o][i])
+                total[o][i] = multiply_add(a[t * pitch.a + o], b[t * pitch.b + i * pitch.entry],
+                                           total[o][i])
     for o in range(height):
         for i in range(width):
             out[o * out_width + i] = out[o * out_width + i] + total[o][i]

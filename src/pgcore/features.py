@@ -252,7 +252,9 @@ class Traced(BuiltIn):
 
     def __init__(self, function: Callable[[Array], ArrayLike] | None) -> None:
         self._call = function and Caller("features", function, ("state",))
-        self._tracer = Tracer("policy or estimator", "subclass pgcore.features.Features", [function])
+        self._tracer = Tracer(
+            "policy or estimator", "subclass pgcore.features.Features", [function]
+        )
         self._programs: dict[int, Program] = {}
 
     def require_unchanged(self) -> None:

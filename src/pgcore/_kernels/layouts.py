@@ -14,6 +14,7 @@ Constants: TypeAlias = Sequence[int | float | Array]
 
 # Doubles of scratch for each activation: it and its derivative, for a stretch of the widest lanes.
 SCRATCH = 2 * 16 * 16
+RAW = 0  # the kind of features, as in features.pxd
 MOST_TRACED = 160  # more activations than this are quicker to compute again than to keep
 
 
@@ -56,14 +57,15 @@ def network_table(
         layers += [columns, outputs, weights, source, source + columns]
         width, weights, source = outputs, weights + outputs * columns, source + columns
     activations, (_, _, learned, _) = source + width, head
-    header = [inputs, kind, size, len(widths), bias, activations, *head]
+    direct = kind == RAW and len(widths) == 1 and not bias
+    header = [inputs, kind, size, len(widths), bias, activations, direct, *head]
     return PolicyTable(
         "policies.network",
         pack([*header, *layers, sigmas, numbers]),
         parameters=weights + (width if learned != -1 else 0),
         inputs=inputs,
         noises=width,
-        traces=activations if activations <= MOST_TRACED else 0,
+        traces=activations if activations <= MOST_TRACED and not direct else 0,
         memories=0,
         scratch=SCRATCH * activations,
         programs=(program,),

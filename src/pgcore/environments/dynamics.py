@@ -20,7 +20,9 @@ class Dynamics:
     ) -> None:
         self._step = Caller("step", step, ("state", "action"), ("rng",))
         self._reset = Caller("reset", reset, (), ("rng",))
-        self._observe = None if observe is None else Caller("observe", observe, ("state",), ("rng",))
+        self._observe = (
+            None if observe is None else Caller("observe", observe, ("state",), ("rng",))
+        )
         self._action = Layout(kind="i") if actions is None else Layout(shape=(actions,))
         self._bounds = bounds
 
@@ -32,7 +34,9 @@ class Dynamics:
         self.first_state = self.layout.flatten(state, "the state from reset")
         self.shown = len(self.observation(np.array(self.first_state, float), rng))
         """The numbers that `observe` gives, which go in front of the state's own in a row."""
-        check.integer("the size of the observation", self.shown, bool(self._observe), check.MAX_WIDTH)
+        check.integer(
+            "the size of the observation", self.shown, bool(self._observe), check.MAX_WIDTH
+        )
 
     def start(self, rng: Any) -> list[Any]:
         state = self.layout.flatten(self._reset(rng), "the state from reset")
@@ -45,7 +49,9 @@ class Dynamics:
         result = self._step(self.layout.build(state), action, rng)
         if not isinstance(result, tuple) or len(result) not in (2, 3):
             found = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
-            raise TypeError(f"step must return (state, reward) or (state, reward, ended), got {found}.")
+            raise TypeError(
+                f"step must return (state, reward) or (state, reward, ended), got {found}."
+            )
         following = self.layout.flatten(result[0], "the state from step")
         reward, ended = _one(result[1], "the reward"), _one((*result, False)[2], "the flag ended")
         return [*following, *self.observation(following, rng), reward, truth(ended)]

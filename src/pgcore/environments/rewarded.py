@@ -34,11 +34,16 @@ class WithReward(Declared):
 
     def __init__(self, environment: Environment, reward: Callable[..., Any]) -> None:
         if not isinstance(environment, Environment) or isinstance(environment, Declared):
-            raise TypeError(f"environment must be one of pgcore's built-in ones, got {environment!r}.")
+            raise TypeError(
+                f"environment must be one of pgcore's built-in ones, got {environment!r}."
+            )
         call = Caller("reward", reward, ("state", "action"), ("next_state", "reward"))
         self.environment, self._inner = environment, environment.table()
         vars(self).update({name: getattr(environment, name) for name in SHARED})
-        self.dt, self.discount = getattr(environment, "dt", None), getattr(environment, "discount", 1.0)
+        self.dt, self.discount = (
+            getattr(environment, "dt", None),
+            getattr(environment, "discount", 1.0),
+        )
         vars(self)["scratch"] = environment.scratch + environment.states
         state, choices = Layout(shape=(self.states,)), self.choices
         action = Layout(kind="i") if choices else Layout(shape=(self.actions,))
@@ -46,7 +51,10 @@ class WithReward(Declared):
         def run(before: Any, taken: Any, after: Any, own: Any) -> list[Any]:
             if choices and is_tracing():
                 taken[0].choices = choices
-            numbers = numbers_in(call(state.build(before), action.build(taken), state.build(after), own[0]), "the reward")
+            numbers = numbers_in(
+                call(state.build(before), action.build(taken), state.build(after), own[0]),
+                "the reward",
+            )
             if len(numbers) != 1:
                 raise ValueError(f"the reward must be one number, got {len(numbers)}.")
             return numbers

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import checks as check
+from .._base.bounds import box_of
 from .._base.checks import Array
 from .._kernels.layouts import Constants
 from .dynamics import Dynamics
@@ -50,7 +51,9 @@ class Simulator(Declared):
         self._declare(1, None, actions, choices, dt)
         self.bounds = None if bounds is None else self._limits(bounds)
         """The lowest and the highest of each action, (2, actions), or None."""
-        dynamics = Dynamics(step, reset, observe, None if self.choices else self.actions, self.bounds)
+        dynamics = Dynamics(
+            step, reset, observe, None if self.choices else self.actions, self.bounds
+        )
         self._runner: InLanes | Interpreted
         if check.flag("compile", compile):
             self._runner = InLanes(dynamics, [step, reset, observe], self.action_space)
@@ -58,7 +61,9 @@ class Simulator(Declared):
             self._runner = Interpreted(dynamics)
         vars(self).update(self._runner.traits)
         self._layout = dynamics.layout
-        vars(self).update(states=dynamics.shown + dynamics.size, observed=dynamics.shown or dynamics.size)
+        vars(self).update(
+            states=dynamics.shown + dynamics.size, observed=dynamics.shown or dynamics.size
+        )
 
     def unpack(self, states: ArrayLike) -> Any:
         """Rows of `Rollouts.states`, (..., states), in the form that `reset` returns.
@@ -86,16 +91,4 @@ class Simulator(Declared):
     def _limits(self, bounds: Any) -> Array:
         if self.choices:
             raise ValueError("bounds are for continuous actions, but choices was given.")
-        if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
-            raise TypeError(f"bounds must be (low, high), got {bounds!r}.")
-        sides = [check.real_array("bounds", side) for side in bounds]
-        shapes = {side.shape for side in sides}
-        if not shapes <= {(), (self.actions,)} or (shapes != {()} and type(bounds) is not tuple):
-            raise ValueError(
-                f"bounds must be a tuple (low, high), each a number or {self.actions} numbers, "
-                f"and not a pair for each action. Got {bounds!r}."
-            )
-        limits = np.array([np.broadcast_to(side, self.actions) for side in sides])
-        if not np.all((limits[0] <= limits[1]) & (limits[0] < np.inf) & (limits[1] > -np.inf)):
-            raise ValueError(f"bounds must have low ≤ high and enclose finite values, got {bounds!r}.")
-        return check.read_only(limits)
+        return check.read_only(box_of(bounds, (self.actions,), "action"))

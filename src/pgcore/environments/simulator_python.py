@@ -43,7 +43,9 @@ class Interpreted:
     def take_steps(self, states: Array, actions: Array, stream: Stream) -> list[Array]:
         """The next states, the rewards and the ends, each with a row for each rollout."""
         dynamics, rows = self._dynamics, []
-        for state, action, rng in zip(states, actions, _generators(len(states), stream), strict=True):
+        for state, action, rng in zip(
+            states, actions, _generators(len(states), stream), strict=True
+        ):
             if np.isfinite(action).all():
                 numbers = dynamics.advance(state[dynamics.shown :], action, rng)
                 rows.append(dynamics.as_row(numbers) + numbers[-2:])

@@ -70,7 +70,10 @@ class InLanes:
 
     def settings(self) -> dict[str, Any]:
         parts = {"reset": self._reset, "step": self._step}
-        return {f"{DIGEST} of {name}": (x.program.formula.digest, *map(str, x.runs())) for name, x in parts.items()}
+        return {
+            f"{DIGEST} of {name}": (x.program.formula.digest, *map(str, x.runs()))
+            for name, x in parts.items()
+        }
 
     def exclusive(self) -> AbstractContextManager[object]:
         self._tracer.require_unchanged()
@@ -90,7 +93,10 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
     stored: dict[int, Place] = {}
 
     def on_symbols(trace: Trace) -> list[Any]:
-        state, action = trace.inputs(STATE, dynamics.shown + dynamics.size), trace.inputs(ACTION, width)
+        state, action = (
+            trace.inputs(STATE, dynamics.shown + dynamics.size),
+            trace.inputs(ACTION, width),
+        )
         action[0].choices = space.size if isinstance(space, Discrete) else 0
 
         def advance(state: list[Any]) -> list[Any]:
@@ -99,11 +105,15 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
             trace.failed, trace.drawn = False, 0
             return explore(lambda: dynamics.advance(state, action, TracedGenerator()))
 
-        *numbers, reward, ended = with_truths(advance, state[dynamics.shown :], dynamics.first_state)
+        *numbers, reward, ended = with_truths(
+            advance, state[dynamics.shown :], dynamics.first_state
+        )
         return [*numbers, where(trace.failed, np.nan, reward), ended]
 
     first_state = np.array(dynamics.first_state, float)
-    trace, results = tracer.trace(on_symbols, lambda: dynamics.advance(first_state, np.zeros(width), some_generator()))
+    trace, results = tracer.trace(
+        on_symbols, lambda: dynamics.advance(first_state, np.zeros(width), some_generator())
+    )
     *_, reward, ended = results
     terminates = type(ended) is Symbol or bool(ended)
     buffers = {STATE: dynamics.as_row(results), REWARD: [reward], ENDED: [ended] * terminates}
@@ -111,7 +121,7 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
 
 
 def _observed_already(trace: Trace, dynamics: Dynamics, state: list[Any]) -> dict[int, Place]:
-    """What `observe` worked out of this state after the last step, such as a sine, is in its row."""
+    """What `observe` has already worked out of this state, such as a sine, is in its row."""
     normals, trace.normals, trace.drawn = trace.normals, [], 0
     seen = explore(lambda: dynamics.observation(state, TracedGenerator()))
     trace.normals, nodes = normals, trace.graph.nodes
@@ -119,14 +129,23 @@ def _observed_already(trace: Trace, dynamics: Dynamics, state: list[Any]) -> dic
     for row, x in enumerate(seen):
         if type(x) is Symbol and nodes[x.index].arguments and not nodes[x.index].truth:
             needs = (nodes[i] for i in ancestors(nodes, [x.index]))
-            if not any(n.operation == "draw" or (n.operation == "input" and n.detail[0] == DRAWS) for n in needs):
+            if not any(
+                n.operation == "draw" or (n.operation == "input" and n.detail[0] == DRAWS)
+                for n in needs
+            ):
                 found[x.index] = STATE, row
     return found
 
 
-def _check(tracer: Tracer, dynamics: Dynamics, space: Space, reset: Compiled, step: Compiled) -> None:
+def _check(
+    tracer: Tracer, dynamics: Dynamics, space: Space, reset: Compiled, step: Compiled
+) -> None:
     """In a probe all draws of a kind are equal, since Python skips those of a branch not taken."""
-    rng, n, width = np.random.default_rng(0), probes_for(step.program), dynamics.shown + dynamics.size
+    rng, n, width = (
+        np.random.default_rng(0),
+        probes_for(step.program),
+        dynamics.shown + dynamics.size,
+    )
     names = [f"observation {i}" for i in range(dynamics.shown)]
     names += [f"number {i} of the state" for i in range(dynamics.size)]
 
@@ -145,13 +164,21 @@ def _check(tracer: Tracer, dynamics: Dynamics, space: Space, reset: Compiled, st
         return reset(rows, np.zeros((len(rows), width)), rows[:, :0])[:, :width]
 
     def step_in_python(row: Array) -> list[Any]:
-        numbers = dynamics.advance(row[2 + dynamics.shown : 2 + width], row[2 + width :], generator(row))
+        numbers = dynamics.advance(
+            row[2 + dynamics.shown : 2 + width], row[2 + width :], generator(row)
+        )
         return dynamics.as_row(numbers) + numbers[-2:]
 
     def step_in_lanes(rows: Array) -> Array:
         return step(*np.split(rows, [2, 2 + width], axis=1))
 
-    tracer.check("reset", draws(), lambda x: dynamics.as_row(dynamics.start(generator(x))), reset_in_lanes, names)
+    tracer.check(
+        "reset",
+        draws(),
+        lambda x: dynamics.as_row(dynamics.start(generator(x))),
+        reset_in_lanes,
+        names,
+    )
     states, steps_left = reset_in_lanes(draws()), np.linspace(0, 1, n) ** 2 * PROBED_STEPS
     for _ in range(PROBED_STEPS):
         following = step_in_lanes(np.hstack([draws(), states, actions()]))

@@ -36,7 +36,7 @@ Results: TypeAlias = tuple[Array, int, list[int]]
 
 def most_together(loop: Loop, rollouts: int) -> int:
     """How many estimates fill the lanes, in bounded memory."""
-    if loop.capacity:
+    if _is_stored(loop, rollouts):
         return 1
     return max(1, min(SLAB // 2, SLAB_NUMBERS // loop.policy.n_parameters) // rollouts)
 
@@ -53,8 +53,9 @@ def estimates(
     """One for each of `thetas` (m, d), simulated together so that the lanes are full."""
     totals: list[Sums] = []
     steps, bounds = [0] * len(keys), (loop.low, loop.high)
+    stored = bool(sampling.credit) and _is_stored(loop, rollouts)
     for slab in _slabs(rollouts, thetas.shape[1], sampling.pooled):
-        results, group, taken = _run(loop, sampling, thetas, keys, slab, compute)
+        results, group, taken = _run(loop, sampling, stored, thetas, keys, slab, compute)
         for i, count in enumerate(taken):
             part: Sums
             if sampling.pooled:
@@ -74,6 +75,11 @@ def estimates(
     return found
 
 
+def _is_stored(loop: Loop, rollouts: int) -> bool:
+    """Whether a group is stored and then scored, since it cannot or should not run as one block."""
+    return bool(loop.capacity) or (loop.slow and GROUP // 2 <= rollouts < 2 * GROUP)
+
+
 @lru_cache(maxsize=64)
 def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
     if pooled:  # a group leaves only two rows
@@ -86,15 +92,22 @@ def _slabs(rollouts: int, d: int, pooled: bool) -> list[range]:
 
 
 def _run(
-    loop: Loop, sampling: Sampling, thetas: Array, keys: Keys, rollouts: range, compute: Compute
+    loop: Loop,
+    sampling: Sampling,
+    stored: bool,
+    thetas: Array,
+    keys: Keys,
+    rollouts: range,
+    compute: Compute,
 ) -> Results:
     capacity = loop.capacity
-    stored = sampling.credit and capacity
     if compute.executor is not None:
         block = max(2, capacity) if capacity else WIDEST_GROUP
         pieces = compute.cut(rollouts, GROUP if stored else block)
         if len(pieces) > 1 or not stored:
-            return _joined(compute.map(_run, loop, sampling, thetas, keys, each=pieces), sampling)
+            return _joined(
+                compute.map(_run, loop, sampling, stored, thetas, keys, each=pieces), sampling
+            )
     if stored:
         (theta,), (key,) = thetas, keys.tolist()
         groups = cut(rollouts, GROUP)
@@ -106,7 +119,6 @@ def _run(
 def _stored(
     loop: Loop, sampling: Sampling, theta: Array, key: int, group: range, compute: Compute
 ) -> Results:
-    """Where the environment runs no whole group at once, that is stored and then scored."""
     episodes = collect(loop, Proposal(theta, len(group)), theta, key, compute, group.start)
     columns = episodes.terms(sampling.credit, sampling.baseline)
     return ((moments(columns) if sampling.pooled else columns)[None], GROUP, [episodes.spans.rows])

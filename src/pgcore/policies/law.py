@@ -60,17 +60,29 @@ class ControlLaw(Policy):
         self._parameters = Parameters(theta, bounds, scales)
         self._formula: Formula | None = Formula(function, self._parameters, memory)
         self._tracer = Tracer("ControlLaw", "subclass pgcore.Policy", [function])
-        self._noise: dict[str, Any] = {} if sigma is None else {"sigma": check.finite_array("sigma", sigma).copy()}
+        self._noise: dict[str, Any] = (
+            {} if sigma is None else {"sigma": check.finite_array("sigma", sigma).copy()}
+        )
         self._noise |= {"learn_sigma": True} if check.flag("learn_sigma", learn_sigma) else {}
         self._scored = bool(np.all(self._noise.get("sigma", True)))
         self._compiled: dict[int, Programs] = {}
-        self._again = partial(type(self), function, theta, sigma, memory=memory, bounds=bounds, scales=scales, learn_sigma=learn_sigma)
+        self._again = partial(
+            type(self),
+            function,
+            theta,
+            sigma,
+            memory=memory,
+            bounds=bounds,
+            scales=scales,
+            learn_sigma=learn_sigma,
+        )
         self.n_weights = self._parameters.size
         if inputs is not None:
             self._place(check.integer("inputs", inputs, 1, check.MAX_WIDTH), discrete=False)
 
     def values(self, theta: ArrayLike) -> Any:
         """The parameters as the function gets them, for θ (d,) or (n, d)."""
+        theta = check.real_array("theta", theta)
         return self._parameters.values(check.parameters(theta, self._size_of(theta), many=True))
 
     def theta_of(self, values: Any) -> Array:
@@ -83,16 +95,19 @@ class ControlLaw(Policy):
         return np.append(self._parameters.first, np.zeros(self.n_parameters - self.n_weights))
 
     @property
-    def n_parameters(self) -> int:  # type: ignore[override]
+    def n_parameters(self) -> int:
         """The size d of θ."""
         return self.n_weights + (self.outputs if "learn_sigma" in self._noise else 0)
 
-    def act(self, theta: ArrayLike, states: ArrayLike, *, explore: bool = False, rng: Seed = None) -> Any:
+    def act(
+        self, theta: ArrayLike, states: ArrayLike, *, explore: bool = False, rng: Seed = None
+    ) -> Any:
         """As for any policy, if the law has no memory."""
+        states = check.real_array("states", states)
         return Policy.act(self._for_states(states), theta, states, explore=explore, rng=rng)
 
     def outputs_at(self, theta: ArrayLike, states: ArrayLike) -> Array:
-        law = self._for_states(states)
+        law = self._for_states(states := check.real_array("states", states))
         theta, states = check.parameters(theta, law.n_parameters), law._states(states)
         rows = states.reshape(-1, law.inputs)
         outputs = law.outputs_along(theta, Steps(Spans(np.ones(len(rows), np.int64)), rows, None))
@@ -124,7 +139,10 @@ class ControlLaw(Policy):
     def parameter_bounds(self) -> tuple[Array, Array] | None:
         if self._parameters.bounds is None:
             return None
-        (low, high), free = self._parameters.bounds, np.full(self.n_parameters - self.n_weights, np.inf)
+        (low, high), free = (
+            self._parameters.bounds,
+            np.full(self.n_parameters - self.n_weights, np.inf),
+        )
         return np.append(low, -free), np.append(high, free)
 
     def placed_in(self, environment: Environment) -> Self:
@@ -143,13 +161,21 @@ class ControlLaw(Policy):
 
     def settings(self) -> dict[str, Any]:
         digest = self._programs.forward.formula.digest
-        return {DIGEST: digest, "distribution": self.distribution, "n_parameters": self.n_parameters}
+        return {
+            DIGEST: digest,
+            "distribution": self.distribution,
+            "n_parameters": self.n_parameters,
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Once compiled it leaves its function behind, which may be a lambda."""
         if "_programs" not in vars(self):
             return self._again, ()
-        return object.__new__, (type(self),), self.__getstate__() | {"_formula": None, "_again": None}
+        return (
+            object.__new__,
+            (type(self),),
+            self.__getstate__() | {"_formula": None, "_again": None},
+        )
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -167,7 +193,7 @@ class ControlLaw(Policy):
                 )
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def _size_of(self, theta: ArrayLike) -> int:
+    def _size_of(self, theta: Array) -> int:
         """Before it is compiled, it cannot tell how many numbers a learned σ adds."""
         unknown = "learn_sigma" in self._noise and "_programs" not in vars(self)
         return max(self.n_weights, *np.shape(theta)[-1:], 0) if unknown else self.n_parameters
@@ -187,12 +213,14 @@ class ControlLaw(Policy):
         self._programs = self._compiled[inputs]
         self.inputs, self.outputs = inputs, self._programs.outputs
         self.linear = self._programs.linear
-        self.distribution: Distribution = Categorical(self.outputs) if discrete else Gaussian(self.outputs, **self._noise)
+        self.distribution: Distribution = (
+            Categorical(self.outputs) if discrete else Gaussian(self.outputs, **self._noise)
+        )
 
-    def _for_states(self, states: ArrayLike) -> Self:
+    def _for_states(self, states: Array) -> Self:
         law = self
         if "_programs" not in vars(self):
-            inputs = np.atleast_1d(check.real_array("states", states)).shape[-1]
+            inputs = check.integer("inputs", np.atleast_1d(states).shape[-1], 1, check.MAX_WIDTH)
             (law := self._copy())._place(inputs, discrete=False)
         if law._programs.memories:
             raise ValueError(
@@ -202,18 +230,32 @@ class ControlLaw(Policy):
         law.require_unchanged()
         return law
 
-    def _along(self, program: Program, theta: Array, steps: Steps, kept: int) -> tuple[Array, Array]:
-        """The outputs at each step, and its observation with the first so many numbers of memory."""
+    def _along(
+        self, program: Program, theta: Array, steps: Steps, kept: int
+    ) -> tuple[Array, Array]:
+        """Each step's outputs, and its observation with the first so many numbers of memory."""
         self.require_unchanged()
         rows, seen = steps.spans.rows, np.ascontiguousarray(self.features_along(steps))
         check.last_axis("states", seen, self.inputs)
         check.fits("The law's memory at every step", 8 * rows * (self.outputs + self.inputs + kept))
-        outputs, records = np.empty((rows, self.outputs)), np.empty((rows, kept and self.inputs + kept))
+        outputs, records = (
+            np.empty((rows, self.outputs)),
+            np.empty((rows, kept and self.inputs + kept)),
+        )
         if kept:
             records[:, : self.inputs] = seen
         weights, memories = np.ascontiguousarray(theta[: self.n_weights]), self._programs.memories
         spans, memory_out = steps.spans.longest_first, records[:, self.inputs :]
-        run_along(program.address, program.operations, weights, seen, *spans, memories, outputs, memory_out)
+        run_along(
+            program.address,
+            program.operations,
+            weights,
+            seen,
+            *spans,
+            memories,
+            outputs,
+            memory_out,
+        )
         return outputs, records
 
     def _new_table(self) -> PolicyTable:
@@ -231,6 +273,6 @@ class ControlLaw(Policy):
             noises=self.outputs,
             traces=traces,
             memories=programs.memories,
-            scratch=WIDTH * (2 * self.n_parameters + 2 * self.outputs),
+            scratch=WIDTH * (2 * self.n_parameters + WIDTH * self.outputs),
             programs=programs[:3],
         )

@@ -6,6 +6,7 @@ that can differ from 0 are kept.
 """
 
 from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,11 @@ from .._base.checks import Array
 from ..tracing.derivatives import pull_back
 from ..tracing.errors import TraceError
 from ..tracing.functions import either, where
-from ..tracing.layout import Layout, numbers_in, with_truths
+from ..tracing.layout import Layout, numbers_in, parts_of, with_truths
 from ..tracing.plain import unknown_observations
 from ..tracing.program import Program
 from ..tracing.signatures import Caller
-from ..tracing.symbols import Trace, real
+from ..tracing.symbols import Trace, is_number, real
 from ..tracing.tracer import Tracer, on_every_path, probes_for, to_program
 from .law_parameters import Parameters, as_arrays
 
@@ -52,8 +53,13 @@ class Formula:
 
     def __init__(self, function: Any, parameters: Parameters, memory: Any) -> None:
         names = ("theta", "observation", "memory")[: 2 + (memory is not None)]
-        self._call, self.parameters = Caller("function", function, names, by_name=("step",)), parameters
-        memory = as_arrays(memory, "memory") if type(memory) in (list, np.ndarray) else memory
+        self._call, self.parameters = (
+            Caller("function", function, names, by_name=("step",)),
+            parameters,
+        )
+        structured = type(memory) is not list and parts_of(memory) is not None
+        if not (memory is None or structured or is_number(memory)):
+            memory = as_arrays(memory, "memory")
         self._layout = None if memory is None else Layout.of(memory, "memory")
         self.first_memory = self._layout.flatten(memory, "memory") if self._layout else []
         check.finite_array("memory", self.first_memory)
@@ -62,7 +68,9 @@ class Formula:
     def __call__(self, theta: Any, observation: Any, remembered: Any) -> list[Any]:
         size, parameters = len(self.first_memory), self.parameters
         memory, clock = list(remembered[:size]), list(remembered[size:])
-        values = parameters.layout.build([x * scale for x, scale in zip(theta, parameters.scales, strict=True)])
+        values = parameters.layout.build(
+            [x * scale for x, scale in zip(theta, parameters.scales, strict=True)]
+        )
         arguments = [values, Layout(shape=(len(observation),)).build(observation)]
         step, ticked = Layout(kind="i").build(clock or [0.0]), [x + 1 for x in clock]
         if self._layout is None:
@@ -72,7 +80,11 @@ class Formula:
         result = self._call(*arguments, self._layout.build(memory), step)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(f"a law with memory must return (action, memory), got {result!r}.")
-        return self._layout.flatten(result[1], "the memory") + ticked + numbers_in(result[0], "the action")
+        return (
+            self._layout.flatten(result[1], "the memory")
+            + ticked
+            + numbers_in(result[0], "the action")
+        )
 
 
 def compile_law(tracer: Tracer, formula: Formula, inputs: int, scored: bool) -> Programs:
@@ -87,7 +99,9 @@ def compile_law(tracer: Tracer, formula: Formula, inputs: int, scored: bool) -> 
             [*formula.first_memory, 0.0][:size],
         )
 
-    trace, results = tracer.trace(on_symbols, lambda: formula(first, np.zeros(inputs), np.zeros(size)), unrolls=scored)
+    trace, results = tracer.trace(
+        on_symbols, lambda: formula(first, np.zeros(inputs), np.zeros(size)), unrolls=scored
+    )
     memory, outputs = results[:size], results[size:]
     check.integer("the size of the law's action", len(outputs), 1, check.MAX_WIDTH)
     forward = to_program(trace, {MEMORY: memory, OUTPUTS: outputs})
@@ -96,15 +110,25 @@ def compile_law(tracer: Tracer, formula: Formula, inputs: int, scored: bool) -> 
         return Programs(forward, forward, None, len(outputs), size)
     try:
         with trace.active():
-            sensitivities, score = _derivatives(trace, d, [real(x) for x in memory], [real(x) for x in outputs])
+            sensitivities, score = _derivatives(
+                trace, d, [real(x) for x in memory], [real(x) for x in outputs]
+            )
     except TraceError as error:
         error.add_note("That counts its derivatives. With sigma=0, it needs none.")
         raise
     sensitive = to_program(trace, {MEMORY: memory + sensitivities, OUTPUTS: outputs})
-    return Programs(forward, sensitive, to_program(trace, {SCORE: score}), len(outputs), size + len(sensitivities))
+    return Programs(
+        forward,
+        sensitive,
+        to_program(trace, {SCORE: score}),
+        len(outputs),
+        size + len(sensitivities),
+    )
 
 
-def _derivatives(trace: Trace, d: int, memory: list[Any], outputs: list[Any]) -> tuple[list[Any], list[Any]]:
+def _derivatives(
+    trace: Trace, d: int, memory: list[Any], outputs: list[Any]
+) -> tuple[list[Any], list[Any]]:
     """The next S, and the running sum of the score."""
     variables = trace.inputs(THETA, d) + trace.inputs(MEMORY, len(memory))
     partials = [pull_back([x], [1.0], variables) for x in memory]
@@ -113,31 +137,44 @@ def _derivatives(trace: Trace, d: int, memory: list[Any], outputs: list[Any]) ->
     carried = [{j: next(rows) for j in own} for own in reach]
 
     def by_theta(partial: dict[int, Any], j: int) -> Any:
-        terms = [x * carried[i - d][j] for i, x in partial.items() if i >= d and j in carried[i - d]]
+        terms = [
+            x * carried[i - d][j] for i, x in partial.items() if i >= d and j in carried[i - d]
+        ]
         terms += [partial[j]] if j in partial else []
         return reduce(np.add, terms) if terms else 0.0
 
     weights = trace.inputs(OUTPUTS, len(outputs))
     # An ended episode has no weights and shows zeros, of which a formula may make NaN.
     weighted, partial = reduce(either, weights, False), pull_back(outputs, weights, variables)
-    score = [x + where(weighted, by_theta(partial, j), 0.0) for j, x in enumerate(trace.inputs(SCORE, d))]
-    return [by_theta(partial, j) for partial, own in zip(partials, reach, strict=True) for j in own], score
+    score = [
+        x + where(weighted, by_theta(partial, j), 0.0) for j, x in enumerate(trace.inputs(SCORE, d))
+    ]
+    return [
+        by_theta(partial, j) for partial, own in zip(partials, reach, strict=True) for j in own
+    ], score
 
 
 def _reach(partials: list[dict[int, Any]], d: int) -> list[list[int]]:
     """For each number of memory, the parameters that it can depend on."""
     reach = [{j for j in partial if j < d} for partial in partials]
     while True:
-        wider = [own.union(*(reach[i - d] for i in partial if i >= d)) for own, partial in zip(reach, partials, strict=True)]
+        wider = [
+            own.union(*(reach[i - d] for i in partial if i >= d))
+            for own, partial in zip(reach, partials, strict=True)
+        ]
         if wider == reach:
             return list(map(sorted, reach))
         reach = wider
 
 
-def _check(tracer: Tracer, formula: Formula, forward: Program, inputs: int, size: int, outputs: int) -> None:
+def _check(
+    tracer: Tracer, formula: Formula, forward: Program, inputs: int, size: int, outputs: int
+) -> None:
     """Along one episode, at parameters near the first."""
     parameters, seen = formula.parameters, unknown_observations(inputs)[: probes_for(forward)]
-    thetas = parameters.first + 0.1 * np.random.default_rng(0).normal(size=(len(seen), parameters.size))
+    thetas = parameters.first + 0.1 * np.random.default_rng(0).normal(
+        size=(len(seen), parameters.size)
+    )
     thetas = thetas if parameters.bounds is None else thetas.clip(*parameters.bounds)
 
     def split(rows: Array) -> list[Array]:
@@ -147,8 +184,10 @@ def _check(tracer: Tracer, formula: Formula, forward: Program, inputs: int, size
         return np.hstack(forward(*split(rows), np.zeros((len(rows), outputs)))[MEMORY:])
 
     rows = np.hstack([thetas, seen, np.zeros((len(seen), size))])
-    for before, row in zip(rows[:-1], rows[1:], strict=True):
+    for before, row in pairwise(rows):
         if np.isfinite(memory := in_lanes(before[None])[0, :size]).all():
             row[len(row) - size :] = memory
-    names = [f"number {i} of the memory" for i in range(size)] + [f"output {i}" for i in range(outputs)]
+    names = [f"number {i} of the memory" for i in range(size)] + [
+        f"output {i}" for i in range(outputs)
+    ]
     tracer.check("the law", rows, lambda row: formula(*split(row)), in_lanes, names)

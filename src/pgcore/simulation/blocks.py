@@ -7,6 +7,7 @@ import numpy as np
 from .._base.checks import Indices
 
 GROUP = 48  # rollouts that share a baseline: whole vectors on every build
+NARROWEST = 8  # rollouts, which fill the widest register
 WIDEST_GROUP = 4 * GROUP  # where episodes end early, so that compaction has more to choose from
 FEW_PARAMETERS = 256  # with more, the terms of such a group outgrow the cache; as in block.pxd
 MANY = 64 * GROUP  # enough rollouts for every thread to have several blocks of two groups
@@ -30,12 +31,13 @@ def plan_blocks(
     terminates: bool,
     baseline: bool,
     room_for_two: bool,
+    shares: int = 1,
 ) -> Blocks:
     """For some `batches` of so many `rollouts` each.
 
-    `capacity` is the loop's, and `terminates` the environment's.
-    `room_for_two` says whether a block of two
-    groups fits the cache; each step has a fixed cost, so that is quicker in a large job.
+    `capacity` is the loop's, and `terminates` the environment's. `room_for_two` says whether a
+    block of two groups fits the cache; each step has a fixed cost, so that is quicker in a large
+    job. If no rollout's result depends on another's, a small job may be cut into more `shares`.
     """
     total = batches * rollouts
     if capacity:
@@ -43,6 +45,8 @@ def plan_blocks(
     group = GROUP
     if terminates:
         group = WIDEST_GROUP if parameters <= FEW_PARAMETERS else WIDEST_GROUP // 2
+    if total < shares * group and shares > 1:
+        return Blocks(_edges(total, NARROWEST * -(-total // (NARROWEST * shares))), group, 1)
     wide = room_for_two and total >= MANY and not terminates
 
     # Small batches share a block, unless compaction would mix the groups of their baselines.

@@ -10,7 +10,7 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.errors import DivergenceError
 from .._base.seeds import Keys
-from .._base.threads import MIN_THREADED_WORK, Threads, at_most, share
+from .._base.threads import MIN_THREADED_WORK, Threads, at_most, available_cores, share
 from .._kernels.rollout import Plan, Setup, Simulation
 from .._kernels.tables import PolicyTable
 from ..environments import Environment
@@ -20,6 +20,7 @@ from .blocks import GROUP, plan_blocks
 
 CACHE = 2**20  # bytes that stay near a core
 MOST_PLANS = 16
+SLOW_EPISODE = 50_000  # steps times their work, at which a group takes most of a millisecond
 PYTHON_BLOCK, ENDING_PYTHON_BLOCK = 1024, 256  # rollouts that share each call of a Python policy
 
 
@@ -51,11 +52,13 @@ class Loop:
         self.kernel: PolicyTable
         self.setup: Setup
         self.capacity: int  # if not 0, it runs one block at a time, of at most so many rollouts
+        self.slow: bool  # whether part of a group is worth a thread
         self._plans: dict[tuple[int, int, Sampling], tuple[Plan, int]]
         kernel, environment = self.policy.kernel(self.horizon), self.environment
         setup = Setup(environment.table(), kernel, self.horizon, self.discount, self.low, self.high)
         capacity = environment.capacity or (0 if kernel.compiled else self._python_block())
         vars(self).update(kernel=kernel, setup=setup, capacity=capacity, _plans={})
+        vars(self)["slow"] = not capacity and environment.work * self.horizon >= SLOW_EPISODE
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The tables hold addresses, which mean nothing in another process."""
@@ -143,12 +146,15 @@ class Loop:
             terminates=self.environment.terminates,
             baseline=sampling.baseline,
             room_for_two=two_groups <= CACHE,
+            shares=available_cores() if self.slow and not (scored or sampling.pooled) else 1,
         )
         starts, ends = blocks.edges[:-1], blocks.edges[1:]
         one_theta &= np.array_equal(starts // rollouts, (ends - 1) // rollouts)
         workspace = self.setup.block_bytes(int((ends - starts).max()), one_theta, scored)
         check.fits("Simulating this policy over this horizon", workspace)
-        numbers = self.horizon * (self.environment.states + self.environment.work + self.policy.n_parameters)
+        numbers = self.horizon * (
+            self.environment.states + self.environment.work + self.policy.n_parameters
+        )
         worthwhile = batches * rollouts * numbers // MIN_THREADED_WORK
         threads = 1 if self.capacity else min(len(starts), check.MAX_BYTES // workspace, worthwhile)
         if len(self._plans) >= MOST_PLANS:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import checks as check
+from .._base.bounds import sides_of
 from .._base.checks import Array
 from .._base.compute import Compute
 from .._base.errors import DivergenceError
@@ -224,18 +225,7 @@ def _bounds(given: Any, d: int) -> tuple[tuple[Any, Any] | None, tuple[Array, Ar
     """Low and high as they were given, and then for each parameter."""
     if given is None:
         return None, (np.full(d, -np.inf), np.full(d, np.inf))
-    pair = (given.lb, given.ub) if hasattr(given, "lb") else given
-    try:
-        sides = [check.real_array("bounds", side).copy() for side in pair]
-        low, high = (np.broadcast_to(side, d).copy() for side in sides)
-    except (TypeError, ValueError):
-        sides = []
-    if not sides or (not isinstance(pair, tuple) and (sides[0].ndim or sides[1].ndim)):
-        raise ValueError(
-            f"bounds must be a tuple (low, high), each a number or {d} numbers, and not a pair for "
-            f"each parameter; tuple(zip(*pairs)) converts those. Got {given!r}."
-        )
-    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
-        raise ValueError(f"bounds must have low ≤ high and enclose finite values, got {given!r}.")
+    sides = sides_of(given, (d,), "parameter")
+    low, high = (np.broadcast_to(side, d).copy() for side in sides)
     first, second = (check.read_only(side) if side.ndim else float(side) for side in sides)
     return (first, second), (low, high)

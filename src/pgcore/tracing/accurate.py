@@ -81,7 +81,9 @@ def atan2(y: Reals, x: Reals) -> Reals:
     near_diagonal = smaller > larger * math.tan(math.pi / 8)
     numerator = near_diagonal.select(smaller - larger, smaller)
     denominator = near_diagonal.select(smaller + larger, larger)
-    angle = elementary.small_arctangent(numerator / denominator.compare("oeq", 0.0).select(1.0, denominator))
+    angle = elementary.small_arctangent(
+        numerator / denominator.compare("oeq", 0.0).select(1.0, denominator)
+    )
     angle = angle + near_diagonal.select(math.pi / 4, 0.0)
     angle = steep.select(math.pi / 2 - angle, angle)
     angle = x.bits().select(math.pi - angle, angle).with_sign_of(y)

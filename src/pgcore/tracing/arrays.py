@@ -12,12 +12,18 @@ from .symbols import ON_NUMBERS, PROTOCOLS, Symbol, current, real, truth
 
 MOST_OWNED = 2**14  # numbers in an array that symbols may be assigned to; a larger one is a table
 # These only move entries about. Some give views or write in place, so they never work on copies.
-MOVERS = {
-    getattr(np, name)
-    for name in """reshape ravel transpose swapaxes moveaxis squeeze expand_dims flip split hsplit
-    vsplit array_split atleast_1d atleast_2d concatenate stack hstack vstack column_stack block
-    fill_diagonal copyto shape ndim size""".split()
+MOVERS: set[Any] = {
+    np.reshape,
+    np.ravel,
+    np.transpose,
+    np.swapaxes,
+    np.moveaxis,
+    np.squeeze,
+    np.expand_dims,
 }
+MOVERS |= {np.flip, np.split, np.hsplit, np.vsplit, np.array_split, np.atleast_1d, np.atleast_2d}
+MOVERS |= {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block}
+MOVERS |= {np.fill_diagonal, np.copyto, np.shape, np.ndim, np.size}
 
 ROUTINES: dict[Any, Callable[..., Any]] = {}  # routines.py, linalg.py and indexing.py fill this
 

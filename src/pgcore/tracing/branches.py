@@ -115,7 +115,9 @@ def _joined_contents(condition: Symbol, a: Contents, b: Contents, deeply: bool) 
         return a
     if a.keys() != b.keys():
         raise _Unlike
-    return {key: _joined(condition, x, b[key]) if deeply or is_number(x) else x for key, x in a.items()}
+    return {
+        key: _joined(condition, x, b[key]) if deeply or is_number(x) else x for key, x in a.items()
+    }
 
 
 def _joined(condition: Symbol, a: Any, b: Any) -> Any:

@@ -5,7 +5,14 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NoReturn
 
 import numpy as np

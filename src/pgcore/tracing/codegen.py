@@ -14,7 +14,7 @@ ENTRY = "program"
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 PREDICATES = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
 INTRINSICS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign", "fmuladd"}
-MOST_INLINED = 48  # elementary functions; more are called, which compiles much sooner
+MOST_INLINED = 200  # elementary functions; more are called, which compiles much sooner
 TILE, TILE_BYTES = 48, 2**15  # rollouts that pass through the stages together, and their cells
 ATTRIBUTES = 'nounwind alignstack(64) "stackrealign" "probe-stack"="inline-asm"'
 
@@ -70,7 +70,9 @@ class _Function:
         w.write(f"br label %{tail}")
         w.begin_block(tail)
         w.write(f"{following} = add i64 {counter}, {step}")
-        w.write(f"br i1 {w.value(f'icmp slt i64 {following}, {end}')}, label %{head}, label %{after}")
+        w.write(
+            f"br i1 {w.value(f'icmp slt i64 {following}, {end}')}, label %{head}, label %{after}"
+        )
         w.begin_block(after)
 
     def _open_loop(self, loop: Node) -> str:
@@ -113,7 +115,9 @@ class _Function:
         used |= {node.detail[0] for node in nodes if node.operation == "input"}
         used |= {node.detail for node in nodes if node.operation == "draw"}
         for buffer in sorted(used):
-            fields = (f"getelementptr {{ptr, i64}}, ptr %buffers, i64 {buffer}, i32 {i}" for i in (0, 1))
+            fields = (
+                f"getelementptr {{ptr, i64}}, ptr %buffers, i64 {buffer}, i32 {i}" for i in (0, 1)
+            )
             first, stride = map(w.value, fields)
             first, stride = w.value(f"load ptr, ptr {first}"), w.value(f"load i64, ptr {stride}")
             self.buffers[buffer] = self._offset(first, start), stride
@@ -123,7 +127,9 @@ class _Function:
 
     def _row(self, buffer: int, row: int | str) -> str:
         first, stride = self.buffers[buffer]
-        return self._offset(self._offset(first, self.slot), self.w.value(f"mul i64 {stride}, {row}"))
+        return self._offset(
+            self._offset(first, self.slot), self.w.value(f"mul i64 {stride}, {row}")
+        )
 
     def _cell(self, value: Value) -> str:
         """A vector's cells are neighbours, so that one register leads to them all."""
@@ -175,7 +181,9 @@ class _Function:
                 return self._load(self._row(*node.detail))
             case "counter":  # only the first lane of it is ever used
                 done = w.value(f"load double, ptr %round{node.detail[0]}")
-                return Reals(w, w.value(f"insertelement {w.reals} zeroinitializer, double {done}, i32 0"))
+                return Reals(
+                    w, w.value(f"insertelement {w.reals} zeroinitializer, double {done}, i32 0")
+                )
             case "draw":
                 row = w.value(f"extractelement {w.reals} {x[0].name}, i32 0")
                 return self._load(self._row(node.detail, w.value(f"fptosi double {row} to i64")))
@@ -204,7 +212,9 @@ class _Function:
         if table not in self.tables:
             name = self.tables[table] = w.name("@table")
             text = "\\" + table.hex("\\")
-            w.definitions[name] = f'{name} = private constant [{len(table)} x i8] c"{text}", align 8'
+            w.definitions[name] = (
+                f'{name} = private constant [{len(table)} x i8] c"{text}", align 8'
+            )
         index = (index > 0).select(index, 0.0)
         whole = ((index < last).select(index, last) + SHIFT).bits() & (2**32 - 1)
         found = "poison"

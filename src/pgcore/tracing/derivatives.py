@@ -55,7 +55,10 @@ STEPWISE = {"floor", "ceil", "trunc", "rint", "lookup"}
 def pull_back(outputs: list[Any], weights: list[Any], inputs: list[Symbol]) -> dict[int, Any]:
     """The derivatives of Σ weights · outputs, by the place of each input that it depends on."""
     trace = current()
-    nodes, seeds = trace.graph.nodes, [(x, w) for x, w in zip(outputs, weights, strict=True) if type(x) is Symbol]
+    nodes, seeds = (
+        trace.graph.nodes,
+        [(x, w) for x, w in zip(outputs, weights, strict=True) if type(x) is Symbol],
+    )
     order, varying = ancestors(nodes, [x.index for x, _ in seeds]), {x.index for x in inputs}
     for index in order:
         node = nodes[index]

@@ -1,10 +1,10 @@
 """Turn `return`, `break` and `continue` into flags, so that every `if` runs to its end.
 
-    if a:               if a:
-        return 1            result, returned = 1, True
-    return 2            if not returned:
-                            result, returned = 2, True
-                        return result
+if a:               if a:
+    return 1            result, returned = 1, True
+return 2            if not returned:
+                        result, returned = 2, True
+                    return result
 """
 
 import ast

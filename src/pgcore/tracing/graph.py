@@ -121,7 +121,7 @@ class Graph:
 def value_of(node: Node) -> float | bool | None:
     if node.operation != "constant":
         return None
-    return node.detail if node.truth else float.fromhex(node.detail)  # type: ignore[no-any-return]
+    return node.detail if node.truth else float.fromhex(node.detail)
 
 
 def ancestors(

@@ -37,7 +37,10 @@ def place_among(table: Any, x: Any, side: str) -> Any:
     table, place, size = np.asarray(concrete(table)), 0.0, len(table)
     while size > 1:
         half = size // 2
-        place, size = where(is_after(entry_of(table, place + half)), place + half, place), size - half
+        place, size = (
+            where(is_after(entry_of(table, place + half)), place + half, place),
+            size - half,
+        )
     return place + real(is_after(entry_of(table, place)))
 
 
@@ -84,7 +87,7 @@ def setitem(array: Any, key: Any, value: Any) -> None:
 
 
 def _places(shape: tuple[int, ...], key: Any) -> tuple[Any, Any]:
-    """The flat places for each value that the simulated indices may take, and which of those it is."""
+    """The flat places for each value that the simulated indices may take, and which they take."""
     parts = list(key if type(key) is tuple else [key])
     if any(part is None or part is Ellipsis for part in parts):
         raise unsupported("A simulated index beside None or ...")
@@ -127,7 +130,9 @@ class Selection(NDArrayOperatorsMixin):
         return len(self)
 
     def __len__(self) -> int:
-        raise refusal("the size of x[mask] depends on simulated values. Write np.where(mask, x, 0).")
+        raise refusal(
+            "the size of x[mask] depends on simulated values. Write np.where(mask, x, 0)."
+        )
 
 
 @implements("masked")
@@ -141,7 +146,9 @@ def on_selections(ufunc: np.ufunc, method: str, *inputs: Any) -> Selection:
 def _under(mask: Any, value: Any) -> Any:
     """One number, or the whole array behind a selection by the same mask."""
     if isinstance(value, Selection):
-        masks = ([current().index(x) for x in as_array(y).flat] for y in (mask, value.symbolic_mask))
+        masks = (
+            [current().index(x) for x in as_array(y).flat] for y in (mask, value.symbolic_mask)
+        )
         if next(masks) == next(masks):
             return value.values
     elif not np.ndim(value):

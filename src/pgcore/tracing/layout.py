@@ -38,7 +38,7 @@ def from_parts(maker: tuple[type, int | None], parts: dict[Any, Any]) -> Any:
         return deque(parts.values(), longest)
     if issubclass(kind, list | tuple):
         return getattr(kind, "_make", kind)(parts.values())
-    made = kind.__new__(kind)  # type: ignore[call-overload]
+    made = kind.__new__(kind)
     for name, part in parts.items():
         object.__setattr__(made, name, part)
     return made
@@ -132,7 +132,9 @@ def with_truths(run: Any, values: list[Any], first: list[Any]) -> list[Any]:
     """
     truths = [is_truth(x) for x in first]
     while True:
-        results: list[Any] = run([x != 0 if held else x for x, held in zip(values, truths, strict=True)])
+        results: list[Any] = run(
+            [x != 0 if held else x for x, held in zip(values, truths, strict=True)]
+        )
         still = [held and is_truth(x) for held, x in zip(truths, results, strict=False)]
         if still == truths:
             return results

@@ -26,7 +26,10 @@ def matmul(a: Any, b: Any) -> Any:
         raise refusal(TOO_LARGE)
     a, b = as_array(a).view(np.ndarray), as_array(b).view(np.ndarray)
     a, b = np.atleast_2d(a), b[None] if b.ndim == 1 else b.swapaxes(-1, -2)
-    rows, columns = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).tolist() for x in np.broadcast_arrays(a[..., None, :], b[..., None, :, :]))
+    rows, columns = (
+        x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).tolist()
+        for x in np.broadcast_arrays(a[..., None, :], b[..., None, :, :])
+    )
     return owned(as_array(list(map(_dot, rows, columns))).reshape(shape))
 
 
@@ -59,7 +62,9 @@ def solve(a: Any, b: Any) -> Any:
     rows, _ = _eliminated(np.column_stack([as_array(a), as_array(b)]))
     x = rows[:, size:]
     for i in reversed(range(size)):
-        x[i] = (x[i] - rows[i, i + 1 : size] @ x[i + 1 :] if i + 1 < size else x[i]) * (1 / rows[i, i])
+        x[i] = (x[i] - rows[i, i + 1 : size] @ x[i + 1 :] if i + 1 < size else x[i]) * (
+            1 / rows[i, i]
+        )
     return x.reshape(np.shape(b))
 
 
@@ -79,7 +84,7 @@ def _size(matrix: Any) -> int:
     shape = np.shape(matrix)
     if len(shape) != 2 or shape[0] != shape[1]:
         raise unsupported(f"Linear algebra on shape {shape}, which is not one square matrix,")
-    return shape[0]
+    return int(shape[0])
 
 
 def _eliminated(rows: Any) -> tuple[Any, Any]:

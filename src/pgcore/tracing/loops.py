@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._base import checks as check
+from .arrays import is_symbolic
 from .branches import explore
 from .calls import adapt
 from .errors import refusal
@@ -25,7 +26,7 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
     compiled once. `state` may be anything that a simulator's state may be. `body` may read other
     values and draw random numbers, but all that it changes must be in the state that it returns.
     """
-    if type(n) is Symbol:
+    if is_symbolic(n):
         raise refusal(NOT_AN_INTEGER)
     n = check.integer("n", n, 0, MAX_ROUNDS)
     if not callable(body):
@@ -33,8 +34,10 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
     return repeat_while(n, body, state, lambda state: True)
 
 
-def repeat_while(n: int, body: Callable[[State], State], state: State, going: Callable[[State], Any]) -> State:
-    """It may stop once `going` holds in no lane, so by then `body` must leave what matters alone."""
+def repeat_while(
+    n: int, body: Callable[[State], State], state: State, going: Callable[[State], Any]
+) -> State:
+    """It may stop once `going` holds in no lane. From then on, `body` must keep the result."""
     if not is_tracing() or current().unrolls or n < 2:
         body = adapt(body) if is_tracing() else body
         for _ in range(n):
@@ -77,6 +80,8 @@ def repeat_while(n: int, body: Callable[[State], State], state: State, going: Ca
         nexts.append(either(record("carry", detail=(depth, len(nexts))), fails))
     loop = record("loop", *map(real, firsts + nexts), goes_on, detail=(depth, n))
     lasts = [record("result", loop, detail=i) for i in range(len(firsts))]
-    lasts = [x != 0 if is_truth(firsts[i]) and is_truth(nexts[i]) else x for i, x in enumerate(lasts)]
+    lasts = [
+        x != 0 if is_truth(firsts[i]) and is_truth(nexts[i]) else x for i, x in enumerate(lasts)
+    ]
     trace.failed = either(trace.failed, type(fails) is Symbol and lasts[-1])
     return layout.of_symbols(iter(lasts))  # type: ignore[no-any-return]

@@ -37,8 +37,8 @@ class Program:
         self.formula, self.operations = formula, schedule.operations
         if self.operations > MAX_WORK:
             raise TraceError(
-                f"one call of the function takes {self.operations:,} operations, counting each round "
-                f"of repeat; the limit is {MAX_WORK:,}."
+                f"one call of the function takes {self.operations:,} operations, counting each "
+                f"round of repeat; the limit is {MAX_WORK:,}."
             )
         with _compiling:
             self._engine = _engine(module_text(schedule, REGISTER, has_fma=BUILD != "baseline"))

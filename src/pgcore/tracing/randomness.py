@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import scipy.special
+import scipy
 
 from .._base import checks as check
 from .._base.checks import Array
@@ -33,7 +33,11 @@ class Distributions:
         raise NotImplementedError
 
     def _standard(self, normal: bool, size: Any, *parameters: Any) -> Any:
-        shape = np.broadcast_shapes(*map(np.shape, parameters)) if size is None else np.broadcast_shapes(size)
+        shape = (
+            np.broadcast_shapes(*map(np.shape, parameters))
+            if size is None
+            else np.broadcast_shapes(size)
+        )
         count = check.integer("the number of draws", math.prod(shape), 0, MAX_DRAWS)
         return owned(np.reshape([self._draw(normal) for _ in range(count)], shape)[()], "O")
 
@@ -92,7 +96,9 @@ class Distributions:
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         def one(u: Any, n: Any, p: Any) -> Any:
             q = np.minimum(p, 1 - p)  # counting the rarer outcome keeps (1 − q)ⁿ in range
-            count = _by_summing(u, (1 - q) ** n, lambda k: np.maximum(n - k + 1, 0) / k * q / (1 - q))
+            count = _by_summing(
+                u, (1 - q) ** n, lambda k: np.maximum(n - k + 1, 0) / k * q / (1 - q)
+            )
             return np.where(p > 0.5, n - count, count)
 
         if not is_symbolic(n) and np.max(n) > LARGEST_SUMMED:
@@ -105,7 +111,9 @@ class Distributions:
                 return _by_summing(u, np.exp(-mean), lambda k: mean / k)
             return np.searchsorted(_poisson_table(float(mean)), u, "right")
 
-        if not is_symbolic(lam) and not np.all((_array(lam) >= 0) & (_array(lam) <= LARGEST_TABULATED)):
+        if not is_symbolic(lam) and not np.all(
+            (_array(lam) >= 0) & (_array(lam) <= LARGEST_TABULATED)
+        ):
             return self._otherwise("poisson")(lam, size)
         return _whole(_each(one, self._standard(False, size, lam), lam))
 
@@ -115,7 +123,9 @@ def _array(x: Any) -> Any:
 
 
 def _each(function: Callable[..., Any], *arrays: Any) -> Any:
-    return elementwise(function, *arrays) if is_symbolic(arrays) else np.vectorize(function)(*arrays)
+    return (
+        elementwise(function, *arrays) if is_symbolic(arrays) else np.vectorize(function)(*arrays)
+    )
 
 
 def _whole(x: Any) -> Any:
@@ -129,7 +139,7 @@ def _poisson_table(mean: float) -> Array:
 
 
 def _by_summing(u: Any, first: Any, ratio: Callable[[Any], Any]) -> Any:
-    """The count whose cumulative probability passes u, from that of 0 and each one's to the last's."""
+    """The count whose cumulative probability passes u. P(0) is `first`, P(k) / P(k − 1) `ratio`."""
     if type(u) is Symbol:
         usable = (first >= math.exp(-LARGEST_SUMMED)) & (first <= 1)
         current().failed = either(current().failed, np.logical_not(usable))
@@ -141,7 +151,11 @@ def _by_summing(u: Any, first: Any, ratio: Callable[[Any], Any]) -> Any:
     def next_count(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         count, probability, cumulative = state
         probability = probability * ratio(count + 1)
-        return count + (unfinished(state) & (probability > 0)), probability, cumulative + probability
+        return (
+            count + (unfinished(state) & (probability > 0)),
+            probability,
+            cumulative + probability,
+        )
 
     most = int(LARGEST_SUMMED + TAIL * math.sqrt(LARGEST_SUMMED))
     return repeat_while(most, next_count, (0.0, first, first), unfinished)[0]
@@ -164,7 +178,7 @@ class TracedGenerator(Distributions):
         return self._otherwise(name)
 
 
-class PythonGenerator(Distributions, np.random.Generator):
+class PythonGenerator(Distributions, np.random.Generator):  # type: ignore[misc]
     """Gives the numbers of the compiled code. What that lacks is NumPy's own, seeded from them."""
 
     def __init__(self, draw: Callable[[bool], Any]) -> None:
@@ -176,4 +190,6 @@ class PythonGenerator(Distributions, np.random.Generator):
 
     def __getattribute__(self, name: str) -> Any:
         numpys = name in vars(np.random.Generator) and name not in vars(Distributions)
-        return self._otherwise(name) if numpys and name[0] != "_" else super().__getattribute__(name)
+        return (
+            self._otherwise(name) if numpys and name[0] != "_" else super().__getattribute__(name)
+        )

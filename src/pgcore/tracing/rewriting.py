@@ -1,9 +1,9 @@
 """Rewrite a function's syntax so that its conditions, calls and subscripts go through calls.py.
 
-    if v > 1:           def __if_true__():
-        v = f(v)            nonlocal v
-                            v = owned(adapt(f)(v))
-                        branch(v > 1, __if_true__, lambda: None)
+if v > 1:           def __if_true__():
+    v = f(v)            nonlocal v
+                        v = owned(adapt(f)(v))
+                    branch(v > 1, __if_true__, lambda: None)
 """
 
 import ast

@@ -40,7 +40,11 @@ def asarray(x: Any, dtype: Any = None, **options: Any) -> Any:
 def _same_if_equal(x: Any, converted: Any, may_share: bool) -> Any:
     """Where NumPy would make no copy, a change to the result must show in the original."""
     symbols = zip(x.flat, converted.flat, strict=True) if may_share else ()
-    return x if may_share and all(a is b or type(a) is type(b) is np.float64 for a, b in symbols) else converted
+    return (
+        x
+        if may_share and all(a is b or type(a) is type(b) is np.float64 for a, b in symbols)
+        else converted
+    )
 
 
 for kind in np.float64, np.float32, np.int64, np.int32, np.bool_:
@@ -98,7 +102,12 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for limit, toward in (a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum):
+    for limit, toward in (
+        (a_min, np.maximum),
+        (min, np.maximum),
+        (a_max, np.minimum),
+        (max, np.minimum),
+    ):
         a = a if limit is None else toward(as_array(a), limit)
     return a
 
@@ -203,7 +212,9 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
     xp, fp = (as_array(y) if is_symbolic(y) else np.asarray(concrete(y), float) for y in (xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not len(xp):
         raise ValueError(f"np.interp needs two equal tables, got shapes {xp.shape}, {fp.shape}.")

@@ -4,6 +4,7 @@ A short loop stays in the processor's cache of decoded instructions, and its rou
 hides the waits along a chain of operations. What a later stage needs is kept in a numbered cell.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -105,7 +106,10 @@ class Schedule:
 
         self._compute(node.arguments[size:], loops | 1 << depth, rounds * most)
         self._copy(node.arguments[size:-1], carries)
-        self.stages[-1].closes, self.stages[-1].going = node, self._used(self._values[node.arguments[-1]])
+        self.stages[-1].closes, self.stages[-1].going = (
+            node,
+            self._used(self._values[node.arguments[-1]]),
+        )
         for value in carries + [x for x in earlier if x.last >= start]:
             self._used(value)  # the next round needs it again
         self.stages.append(Stage())
@@ -114,32 +118,41 @@ class Schedule:
 
     def _copy(self, sources: Iterable[int], carries: list[Value]) -> None:
         values = (self._used(self._values[index]) for index in sources)
-        self.stages[-1].stores += [pair for pair in zip(values, carries, strict=True) if pair[0] is not pair[1]]
+        self.stages[-1].stores += [
+            pair for pair in zip(values, carries, strict=True) if pair[0] is not pair[1]
+        ]
 
     def _store(self, outputs: dict[Place, int]) -> None:
         """As soon as the row is no longer read, since an output may replace an input."""
-        values, end = {at: self._values[index] for at, index in outputs.items()}, len(self.stages) - 1
-        for value in values.values():
-            if value.node.operation in ("input", "carry"):
-                value.last = end
+        values = {place: self._values[index] for place, index in outputs.items()}
+        passed_on = {x for x in values.values() if x.node.operation in ("input", "carry")}
+        for value in passed_on:
+            self._used(value)
         read_until = {x.node.detail: x.last for x in self._made if x.node.operation == "input"}
-        depth, outside_loops = 0, []
+        outside_loops = self._outside_loops()
+        for place, value in values.items():
+            ready = max(value.last if value in passed_on else value.first, read_until.get(place, 0))
+            when = outside_loops[bisect_left(outside_loops, ready)]
+            self.stages[when].stores.append((value, place))
+            value.last = max(value.last, when)
+
+    def _outside_loops(self) -> list[int]:
+        found, depth = [], 0
         for i, stage in enumerate(self.stages):
             depth += bool(stage.opens)
-            outside_loops += [] if depth else [i] * (i + 1 - len(outside_loops))
+            if not depth:
+                found.append(i)
             depth -= bool(stage.closes)
-        for at, value in values.items():
-            ready = end if value.node.operation in ("input", "carry") else value.first
-            when = outside_loops[max(ready, read_until.get(at, 0))]
-            self.stages[when].stores.append((value, at))
-            value.last = max(value.last, when)
+        return found
 
     def _assign_cells(self) -> int:
         """A cell is free again after the stage that last reads it. Returns how many there are."""
-        fresh, free, freed_after, stage = count(), list[int](), defaultdict(list), 0
+        fresh, free, stage = count(), list[int](), 0
+        freed_after: dict[int, list[int]] = defaultdict(list)
         for value in self._made:
             while stage < value.first:
-                free, stage = free + freed_after.pop(stage, []), stage + 1
+                free += freed_after[stage]
+                stage += 1
             if value.last > value.first and value.node.operation not in AT_HAND:
                 value.cell = free.pop() if free else next(fresh)
                 freed_after[value.last].append(value.cell)

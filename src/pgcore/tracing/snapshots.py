@@ -35,7 +35,9 @@ class Snapshot:
 
 
 def same(a: Contents, b: Contents) -> bool:
-    return a.keys() == b.keys() and all(x is b[key] or _same_text(x, b[key]) for key, x in a.items())
+    return a.keys() == b.keys() and all(
+        x is b[key] or _same_text(x, b[key]) for key, x in a.items()
+    )
 
 
 def _same_text(a: Any, b: Any) -> bool:
@@ -84,7 +86,11 @@ def _fill(x: Any, contents: Contents) -> None:
             del x.cell_contents
     elif isinstance(x, np.ndarray):
         if x.flags.writeable:  # or else it is a view of another
-            x.flat = list(contents.values()) if x.dtype == object else np.frombuffer(contents[0], x.dtype)
+            x.flat[:] = (
+                list(contents.values())
+                if x.dtype == object
+                else np.frombuffer(contents[0], x.dtype)
+            )
     elif isinstance(x, list | deque):
         x.clear()
         x.extend(contents.values())

@@ -30,7 +30,9 @@ def rewritten(function: FunctionType, helpers: object) -> FunctionType | None:
     return remade(function, code, function.__globals__, [cells[name] for name in code.co_freevars])
 
 
-def remade(function: FunctionType, code: CodeType, names: dict[str, Any], cells: list[CellType]) -> FunctionType:
+def remade(
+    function: FunctionType, code: CodeType, names: dict[str, Any], cells: list[CellType]
+) -> FunctionType:
     made = FunctionType(code, names, function.__name__, function.__defaults__, tuple(cells))
     made.__kwdefaults__ = function.__kwdefaults__
     return made
@@ -47,33 +49,40 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 @lru_cache(maxsize=256)
 def _rewritten_code(code: CodeType, filename: str) -> CodeType | None:
     linecache.checkcache(filename)
-    for found in _definitions("".join(linecache.getlines(filename))).get(code.co_firstlineno, []):
+    for found in _definitions(_parsed("".join(linecache.getlines(filename))), code.co_firstlineno):
         if _meaning(_compiled(found, code)) == _meaning(code):
             return _compiled(Rewriter().visit(deepcopy(found)), code)
     return None
 
 
 @lru_cache(maxsize=8)
-def _definitions(source: str) -> dict[int, list[ast.FunctionDef]]:
-    """By their first lines. A lambda counts as a function that returns its expression."""
-    found: dict[int, list[ast.FunctionDef]] = {}
+def _parsed(source: str) -> ast.AST:
     try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:
-        return found
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            body = node.body if isinstance(node.body, list) else [statement("return", node.body, value=node.body)]
-            line = min(x.lineno for x in [node, *getattr(node, "decorator_list", ())])
-            definition = statement("def __function__(): pass", node, args=node.args, body=body)
-            found.setdefault(line, []).append(definition)
-    return found
+        return ast.parse(source)
+    except SyntaxError:  # it is being edited
+        return ast.Pass()
+
+
+def _definitions(node: Any, line: int) -> Iterator[ast.FunctionDef]:
+    """That begin on this line. A lambda counts as a function that returns its expression."""
+    if hasattr(node, "lineno"):
+        first = min(x.lineno for x in [node, *getattr(node, "decorator_list", ())])
+        if not first <= line <= node.end_lineno:
+            return
+        if first == line and isinstance(node, ast.FunctionDef | ast.Lambda):
+            body = node.body
+            body = body if isinstance(body, list) else [statement("return", body, value=body)]
+            yield statement("def __function__(): pass", node, args=node.args, body=body)
+    for child in ast.iter_child_nodes(node):
+        yield from _definitions(child, line)
 
 
 def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
     """Inside another function, whose arguments stand for the variables that it shares."""
     shared = ", ".join([HELPERS, *like.co_freevars])
-    module = ast.Module([statement(f"def outer({shared}): pass", definition, body=[definition])], [])
+    module = ast.Module(
+        [statement(f"def outer({shared}): pass", definition, body=[definition])], []
+    )
     flags = like.co_flags & __future__.annotations.compiler_flag
     codes = codes_in(compile(module, like.co_filename, "exec", flags, dont_inherit=True))
     return next(x for x in codes if x.co_name == definition.name).replace(co_name=like.co_name)

@@ -66,7 +66,7 @@ class Trace:
         return [self.symbol(self.graph.add("input", (), (buffer, row))) for row in range(count)]
 
     def reserve(self, normals: list[bool]) -> Any:
-        """The first row for random numbers of these kinds. Branches that exclude each other share."""
+        """The first row for random numbers of these kinds. Exclusive branches may share rows."""
         start = self.drawn
         while (there := self.normals[start : start + len(normals)]) != normals[: len(there)]:
             start += 1
@@ -185,7 +185,7 @@ class Symbol:
         return self // other, self % other
 
     def __round__(self, decimals: int | None = None) -> Any:
-        return np.round(self, decimals or 0)  # type: ignore[call-overload]
+        return np.round(self, decimals or 0)
 
     def __bool__(self) -> bool:
         """True at first. branches.py then runs the function again for the other answer."""

@@ -96,7 +96,9 @@ def _conversion(kind: type) -> Callable[..., Any]:
 
 def _isinstance(x: Any, kinds: Any) -> bool:
     """A simulated value is a float, unless it is a choice or a truth."""
-    kinds = tuple(STANDS_FOR.get(kind, kind) for kind in (kinds if type(kinds) is tuple else [kinds]))
+    kinds = tuple(
+        STANDS_FOR.get(kind, kind) for kind in (kinds if type(kinds) is tuple else [kinds])
+    )
     example: Real | Any = x
     if type(x) is Symbol:
         example = np.True_ if is_truth(x) else 0 if x.choices else np.float64(0)

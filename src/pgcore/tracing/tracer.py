@@ -56,7 +56,9 @@ class Tracer:
             error.args = (f"{error}\nTo run it in Python as it is, {self._remedy}.",)
             raise
 
-    def trace(self, run: Run, in_python: Callable[[], object], unrolls: bool = False) -> tuple[Trace, list[Any]]:
+    def trace(
+        self, run: Run, in_python: Callable[[], object], unrolls: bool = False
+    ) -> tuple[Trace, list[Any]]:
         """`run` calls the functions on inputs of the trace, and `in_python` on plain numbers."""
         with self.calling():
             try:
@@ -141,7 +143,9 @@ class Tracer:
         moves = abs(in_lanes(np.concatenate(nudged)).reshape(-1, *found.shape) - found)
         sizes = np.where(np.isfinite(found), abs(found), 0)
         floor = rounding / 100 * max(sizes.max(initial=0), abs(inputs).max(initial=0))
-        return np.asarray(tolerance * sizes.max(axis=0) + floor + 10 * np.nan_to_num(moves).max(axis=0))
+        return np.asarray(
+            tolerance * sizes.max(axis=0) + floor + 10 * np.nan_to_num(moves).max(axis=0)
+        )
 
 
 def on_every_path(run: Callable[[], list[Any]]) -> list[Any]:
@@ -152,10 +156,16 @@ def on_every_path(run: Callable[[], list[Any]]) -> list[Any]:
     return [where(trace.failed, np.nan, x) for x in numbers]
 
 
-def to_program(trace: Trace, buffers: dict[int, list[Any]], stored: dict[int, Place] | None = None) -> Program:
+def to_program(
+    trace: Trace, buffers: dict[int, list[Any]], stored: dict[int, Place] | None = None
+) -> Program:
     """That writes these numbers to the first rows of these buffers."""
     with trace.active():
-        outputs = {(buffer, row): trace.index(real(x)) for buffer, rows in buffers.items() for row, x in enumerate(rows)}
+        outputs = {
+            (buffer, row): trace.index(real(x))
+            for buffer, rows in buffers.items()
+            for row, x in enumerate(rows)
+        }
     return compiled(trace.graph.formula(outputs, stored))
 
 

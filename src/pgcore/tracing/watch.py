@@ -3,29 +3,33 @@
 import dis
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import repeat
-from operator import is_
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .errors import TraceError, is_library, refusal_at
+from .holders import (
+    ABSENT,
+    Cell,
+    ClassAttributes,
+    Holder,
+    Items,
+    Members,
+    Namespace,
+    Numbers,
+    Slots,
+)
 from .sources import codes_in
 from .symbols import is_number
 
-ABSENT = object()
+Found: TypeAlias = Iterator[tuple[str, Any]]  # values, with the names that the user knows them by
 
-
-class Entries(NamedTuple):
-    """Some variables, attributes or items, with the values that they had."""
-
-    names: list[str]
-    read: Callable[[], Any]
-    values: list[Any]
-    put_back: Callable[[], object]
+STORES = {dis.opmap["STORE_ATTR"], dis.opmap["STORE_GLOBAL"]}
+WRAPPED = {"__wrapped__", "py_func", "pyfunc"}  # by functools, Numba and np.vectorize
 
 
 class Watch:
@@ -33,44 +37,25 @@ class Watch:
 
     def __init__(self, functions: list[Any]) -> None:
         self._packages = {_package_of(function) for function in functions}
-        self._codes: dict[CodeType, None] = {}
-        self._names: set[str] = set()
-        self._stored: set[str] = set()
+        self._codes: list[CodeType] = []
+        self._mentioned: set[str] = set()
+        self._assigned: set[str] = set()
         known = -1
         while known < len(self._codes):  # each function that is found may name more attributes
             known = len(self._codes)
-            self._entries: list[Entries] = []
-            self._arrays: list[tuple[str, Any, bytes]] = []
-            self.reached: dict[int, Any] = {}
-            waiting = [("", function) for function in functions]
-            while waiting:
-                name, x = waiting.pop()
-                if not (is_number(x) or x is ABSENT or id(x) in self.reached):
-                    self.reached[id(x)] = x
-                    waiting += self._inside(name, x)
+            self._walk(functions)
 
     def changed(self) -> list[str]:
         """Their names. Every simulation asks, so the usual answer is quick."""
-        names = [name for name, x, then in self._arrays if np.asarray(x).tobytes() != then]
-        for entries in self._entries:
-            now = list(entries.read())
-            if len(now) != len(entries.values):
-                names.append(entries.names[0] if entries.names else "")
-            elif not all(map(is_, now, entries.values)):
-                names += [name for name, a, b in zip(entries.names, now, entries.values, strict=False) if a is not b]
-        return names
+        return [name for x in self._holders if not x.is_unchanged() for name in x.changed_names()]
 
     def refuse_changes(self) -> None:
         """After a call of the functions, which must leave all as it was. So this puts it back."""
         if not (changed := self.changed()):
             return
-        for entries in self._entries:
-            now = list(entries.read())
-            if len(now) != len(entries.values) or not all(map(is_, now, entries.values)):
-                entries.put_back()
-        for _, x, then in self._arrays:
-            if isinstance(x, np.ndarray) and x.flags.writeable and x.tobytes() != then:
-                x.flat = np.frombuffer(then, x.dtype)
+        for holder in self._holders:
+            if not holder.is_unchanged():
+                holder.put_back()
         problem = f"`{changed[0]}` is kept between calls. Put it in the state or the memory."
         steps = [(code, x) for code in self._codes for x in dis.get_instructions(code)]
         for code, step in sorted(steps, key=lambda pair: "STORE" not in pair[1].opname):
@@ -78,10 +63,19 @@ class Watch:
                 raise refusal_at(problem, code.co_filename, step.positions.lineno)
         raise TraceError(problem)
 
-    def _inside(self, name: str, x: Any) -> Iterator[tuple[str, Any]]:
-        """Note what it holds, and give that with the names under which the user knows it."""
+    def _walk(self, functions: list[Any]) -> None:
+        self._holders: list[Holder] = []
+        self.reached: dict[int, Any] = {}
+        waiting = [("", function) for function in functions]
+        while waiting:
+            name, x = waiting.pop()
+            if not (is_number(x) or x is ABSENT or id(x) in self.reached):
+                self.reached[id(x)] = x
+                waiting += self._inside(name, x)
+
+    def _inside(self, name: str, x: Any) -> Found:
         if isinstance(x, FunctionType):
-            yield from self._of_function(x)
+            yield from self._in_function(x)
         elif isinstance(x, MethodType):
             yield from [(name, x.__func__), (name, x.__self__)]
         elif isinstance(x, partial):
@@ -90,77 +84,63 @@ class Watch:
             yield name, x.fget if isinstance(x, property) else x.__func__
         elif isinstance(x, tuple):
             yield from zip(getattr(x, "_fields", repeat(name)), x, strict=False)
+            yield "", type(x)
         elif isinstance(x, list | deque | set):
-            then = list(x)
-            refill = x.update if isinstance(x, set) else x.extend
-            yield from self._note([name] * max(1, len(x)), x.__iter__, lambda: (x.clear(), refill(then)))
+            yield from self._held(Members(x, [name]))
         elif isinstance(x, Mapping):
-            items: Any = dict(x)
-            put_back = lambda: isinstance(x, dict) and (x.clear(), x.update(items))  # noqa: E731
-            yield from self._note([name] * max(1, len(x)), x.values, put_back)
+            yield from self._held(Items(x, [name]))
         elif hasattr(type(x), "__array__") and not isinstance(x, np.generic):
-            if np.asarray(x).dtype != object:
-                self._arrays.append((name, x, np.asarray(x).tobytes()))
+            yield from self._held(Numbers(x, [name]))
         elif not isinstance(x, ModuleType | type) or self._is_users(x):
-            yield from self._of_object(x)
+            yield from self._in_object(x)
 
-    def _of_function(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
+    def _in_function(self, function: FunctionType) -> Found:
         if not self._is_users(function):
             yield "", getattr(function, "__wrapped__", ABSENT)
             return
-        own = set()
-        for code in codes_in(function.__code__):
-            own |= set(code.co_names)
-            if code not in self._codes:
-                self._codes[code] = None
-                self._names |= {*code.co_names, *(x for x in code.co_consts if type(x) is str)}
-                self._stored |= {x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_ATTR", "STORE_GLOBAL")}
-        yield from self._of_namespace(function.__globals__, self._present(function.__globals__, own))
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            put_back = partial(setattr, cell, "cell_contents", _contents(cell)[0])
-            yield from self._note([name], partial(_contents, cell), put_back)
-        for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
-            yield name, parameter.default
-        yield from self._of_namespace(vars(function), self._present(vars(function), self._names))
+        codes = list(codes_in(function.__code__))
+        for code in codes:
+            self._read(code)
+        names = self._present(function.__globals__, {x for code in codes for x in code.co_names})
+        names = [name for name in names if function.__globals__.get(name) is not np]
+        yield from self._held(Namespace(function.__globals__, names))
+        for name, cell in zip(codes[0].co_freevars, function.__closure__ or (), strict=True):
+            yield from self._held(Cell(cell, [name]))
+        for parameter in inspect.signature(function, follow_wrapped=False).parameters.values():
+            yield parameter.name, parameter.default
+        attributes = self._present(vars(function), self._mentioned) if vars(function) else []
+        yield from self._held(Namespace(vars(function), attributes))
 
-    def _of_object(self, x: Any) -> Iterator[tuple[str, Any]]:
-        yield from (("", kind) for kind in (x if isinstance(x, type) else type(x)).__mro__)
-        own = getattr(x, "__dict__", {})
-        special = {name for name in own if name.startswith("__") and callable(own[name])}
-        numbers = set() if isinstance(x, ModuleType) else {n for n in own if is_number(own[n])}
-        names = self._names | special | numbers | {"py_func", "pyfunc", "__wrapped__"}
-        inherited = self._names.intersection(dir(type(x)))  # the object may come to have its own
-        keys = self._present(own, names) | inherited
-        yield from self._of_namespace(own, keys, x if isinstance(x, type) else None)
+    def _read(self, code: CodeType) -> None:
+        if code not in self._codes:
+            self._codes.append(code)
+            # Text may name an attribute too, through `getattr`.
+            self._mentioned |= {*code.co_names, *(x for x in code.co_consts if type(x) is str)}
+            self._assigned |= {x.argval for x in dis.get_instructions(code) if x.opcode in STORES}
+
+    def _in_object(self, x: Any) -> Found:
+        """Or in a class or a module."""
+        own, kind = getattr(x, "__dict__", {}), x if isinstance(x, type) else type(x)
+        yield from (("", base) for base in kind.__mro__)
+        names = self._mentioned | WRAPPED
+        if not isinstance(x, ModuleType):  # operators are not named, and `vars` names nothing
+            names |= {name for name in own if name.startswith("__") or is_number(own[name])}
+        names = set(self._present(own, names - {"__annotations__", "__dataclass_fields__"}))
+        if isinstance(x, type):
+            yield from self._held(ClassAttributes(x, sorted(names)))
+        elif hasattr(x, "__dict__"):  # it may come to have its own, in place of its class's
+            yield from self._held(Namespace(own, sorted(names | self._mentioned & set(dir(kind)))))
         slots = [name for name in getattr(type(x), "__slots__", ()) if hasattr(x, name)]
-        then = [getattr(x, name) for name in slots]
-        put_back = lambda: [*map(partial(object.__setattr__, x), slots, then)]  # noqa: E731
-        yield from self._note(slots, lambda: map(partial(getattr, x), slots), put_back)
+        yield from self._held(Slots(x, slots))
 
-    def _present(self, space: Any, names: set[str]) -> set[str]:
+    def _present(self, space: Mapping[str, Any], names: set[str]) -> list[str]:
         """Or that the functions might put there."""
-        return {name for name in names if name in space or name in self._stored}
+        return sorted(name for name in names if name in space or name in self._assigned)
 
-    def _of_namespace(self, space: Any, names: set[str], kind: type | None = None) -> Iterator[tuple[str, Any]]:
-        keys = sorted(names)
-        then = {key: space.get(key, ABSENT) for key in keys}
-
-        def put_back() -> None:
-            for key, value in then.items():
-                if space.get(key, ABSENT) is value:
-                    continue
-                if kind:
-                    delattr(kind, key) if value is ABSENT else setattr(kind, key, value)
-                else:
-                    space.pop(key) if value is ABSENT else space.update({key: value})
-
-        return self._note(keys, lambda: map(space.get, keys, repeat(ABSENT)), put_back)
-
-    def _note(self, names: list[str], read: Callable[[], Any], put_back: Callable[[], object]) -> Iterator[tuple[str, Any]]:
-        values = list(read())
-        if names:
-            self._entries.append(Entries(names, read, values, put_back))
-        return zip(names, values, strict=False)
+    def _held(self, holder: Holder) -> Found:
+        if holder.names:
+            self._holders.append(holder)
+        return holder.named_values()
 
     def _is_users(self, x: Any) -> bool:
         """Of installed packages, only those of the functions themselves count."""
@@ -175,10 +155,3 @@ class Watch:
 def _package_of(x: Any) -> str:
     name = x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
     return (name or "").partition(".")[0]
-
-
-def _contents(cell: CellType) -> list[Any]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:
-        return [ABSENT]
