@@ -6,6 +6,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy
 import pythran
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -13,11 +14,12 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("pgcore_ext")
 INCLUDE = Path("src/pgcore/include")
+SAMPLERS = Path(numpy.random.__file__).with_name("lib") / "libnpyrandom.a"
 WRITTEN = Path("build/written")
 # Wider vectors would gain these nothing.
 BUILT_ONCE = {"cpu", "tables", "summaries", "controller", "stepper", "native", "python"}
 BUILT_ONCE |= {"mdp", "graphs", "planning", "sampling", "regulator"}
-BUILT_ONCE |= {"traced", "interpreted", "rewarded"}
+BUILT_ONCE |= {"traced", "interpreted", "rewarded", "variates"}
 # A build with bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer, for .ci/sanitize.
 CHECKED = os.environ.get("PGCORE_CHECKED") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * CHECKED
@@ -66,7 +68,8 @@ def extensions(source):
             f"pgcore._kernels.{build}.{name}" if build else translated.name,
             [copy],
             define_macros=translated.define_macros,
-            include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include()],
+            include_dirs=[str(KERNELS), str(INCLUDE), pythran.get_include(), numpy.get_include()],
+            extra_objects=[str(SAMPLERS)] * (name == "variates"),
             depends=[str(KERNELS / "lanes.hpp"), str(INCLUDE / "pgcore.h")],
             extra_compile_args=FLAGS + BUILDS.get(build, []),
             extra_link_args=SANITIZERS,

@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from elementary cimport logarithm, sin_cos_pi
 from lanes cimport from_bits, lane_bits, lanes, root, rotate_left, rows, to_bits, vectors
 from pgcore_api cimport pg_random
+from splitmix cimport golden, scramble
 
 
 cdef enum Purpose:
@@ -36,20 +37,13 @@ cdef inline void seed(Streams* streams, Py_ssize_t slot, Py_ssize_t size, uint64
 
     If `paired`, rollouts 2k and 2k + 1 get the same.
     """
-    cdef uint64_t golden = 0x9E3779B97F4A7C15ULL
-    cdef uint64_t origin = scramble(scramble(key) + <uint64_t>purpose * golden)
+    cdef uint64_t origin = scramble(scramble(key) + <uint64_t>purpose * golden())
     cdef uint64_t* words
     cdef Py_ssize_t word, i
     for word in range(4):
         words = <uint64_t*>streams.state + word * streams.stride + slot
         for i in range(size):
-            words[i] = scramble(origin + (4 * ((rollout + i) >> paired) + word) * golden)
-
-
-cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
-    return x ^ (x >> 31)
+            words[i] = scramble(origin + (4 * ((rollout + i) >> paired) + word) * golden())
 
 
 cdef inline void next_bits(rows state, lane_bits* out, int n) noexcept nogil:

@@ -1,5 +1,6 @@
 """Bounds, as users give them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def sides_of(given: Any, shape: tuple[int, ...], what: str, name: str = "bounds"
         sides = []
     if not sides or (not isinstance(pair, tuple) and (low.ndim or high.ndim)):
         raise ValueError(
-            f"{name} must be a tuple (low, high), each a number or {np.prod(shape):.0f} numbers, and "
+            f"{name} must be a tuple (low, high), each a number or {math.prod(shape)} numbers, and "
             f"not a pair for each {what}; tuple(zip(*pairs)) converts those. Got {given!r}."
         )
     if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):

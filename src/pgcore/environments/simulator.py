@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import checks as check

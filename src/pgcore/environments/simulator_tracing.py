@@ -122,7 +122,8 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
 
 def _observed_already(trace: Trace, dynamics: Dynamics, state: list[Any]) -> dict[int, Place]:
     """What `observe` has already worked out of this state, such as a sine, is in its row."""
-    normals, trace.normals, trace.drawn = trace.normals, [], 0
+    normals, trace.normals = trace.normals, []
+    trace.failed, trace.drawn = False, 0
     seen = explore(lambda: dynamics.observation(state, TracedGenerator()))
     trace.normals, nodes = normals, trace.graph.nodes
     found = {}

@@ -4,7 +4,6 @@ Those that simulators call most run in lanes, on elementary.py. The rest call th
 lane, and so do the lanes whose arguments are too extreme. No lane's result depends on another's.
 """
 
-import ctypes
 import math
 import sys
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from fractions import Fraction
 
 from . import elementary
 from .elementary import LARGEST_EXPONENT, LN2, SHIFT
+from .foreign import address_of
 from .vectors import Bits, Reals, Writer
 
 # π/2 in parts, of which the first two have 33 bits, so that their multiples are exact
@@ -133,7 +133,7 @@ IN_LANES: dict[str, Callable[..., Reals | tuple[Reals, Reals]]] = {
 
 
 def in_each_lane(function: str, *arguments: Reals) -> Reals:
-    """The C library's function of that name."""
+    """The C function of that name."""
     w, name = arguments[0].writer, f"each_{function}"
     if name not in w.definitions:
         _define_for_each_lane(w, name, function, len(arguments))
@@ -141,7 +141,6 @@ def in_each_lane(function: str, *arguments: Reals) -> Reals:
 
 
 def _define_for_each_lane(w: Writer, name: str, function: str, count: int) -> None:
-    address = ctypes.cast(getattr(ctypes.CDLL(None), function), ctypes.c_void_p).value
     parameters = [f"{w.reals} %x{i}" for i in range(count)]
     with w.function(name, f"internal {w.reals} @{name}({', '.join(parameters)}) nounwind"):
         w.write("br label %lane")
@@ -149,7 +148,7 @@ def _define_for_each_lane(w: Writer, name: str, function: str, count: int) -> No
         w.write("%i = phi i32 [0, %entry], [%next, %lane]")
         w.write(f"%some = phi {w.reals} [zeroinitializer, %entry], [%more, %lane]")
         own = ", ".join("double " + w.value(f"extractelement {x}, i32 %i") for x in parameters)
-        result = w.value(f"call double inttoptr (i64 {address} to ptr)({own})")
+        result = w.value(f"call double inttoptr (i64 {address_of(function)} to ptr)({own})")
         w.write(f"%more = insertelement {w.reals} %some, double {result}, i32 %i")
         w.write("%next = add i32 %i, 1")
         w.write(f"br i1 {w.value(f'icmp ult i32 %next, {w.width}')}, label %lane, label %done")

@@ -69,7 +69,8 @@ class TracedArray(np.ndarray[Any, Any]):
     def sort(self, axis: Any = -1, *arguments: Any, **options: Any) -> None:
         self[...] = np.sort(self, axis)
 
-    dot, round, argmax, argmin = map(_method, (np.dot, np.round, np.argmax, np.argmin))
+    dot, round = _method(np.dot), _method(np.round)
+    argmax, argmin, argsort = map(_method, (np.argmax, np.argmin, np.argsort))
 
 
 def as_array(x: Any) -> Any:
@@ -179,6 +180,8 @@ def call_numpy(function: Any, *arguments: Any, **options: Any) -> Any:
     if isinstance(function, np.ufunc):
         inputs, out = arguments[: function.nin], arguments[function.nin :]
         return call_ufunc(function, "__call__", *inputs, **({"out": out} if out else {}), **options)
+    if any(hasattr(x, "symbolic_mask") for x in arguments):
+        return ROUTINES["masked function"](function, *arguments, **options)
     if (out := options.pop("out", None)) is not None:
         return _written(out, call_numpy(function, *arguments, **options))
     if function in (np.asarray, np.asanyarray) and isinstance(arguments[0], TracedArray):

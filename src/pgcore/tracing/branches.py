@@ -55,10 +55,11 @@ def branch(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
                 pairs = zip(after_first, after_second, strict=True)
                 snapshot.fill([_joined_contents(condition, a, b, deeply) for a, b in pairs])
         outcome = _joined_outcomes(condition, first, second)
-    except _Unlike:
+    except _Unlike as unlike:
         snapshot.fill(snapshot.contents)
         trace.decided = decided
         _resume(start)
+        trace.chose_none |= unlike.args[not condition] is None
         return if_true() if condition else if_false()
     return _resume(outcome)
 
@@ -70,6 +71,7 @@ def explore(run: Callable[[], list[Any]]) -> list[Any]:
 
     def below(forced: dict[int, bool]) -> Outcome:
         trace.forced, trace.decided, trace.paths = forced, outer[1].copy(), trace.paths + 1
+        trace.chose_none = False
         outcome = _attempt(run, start)
         new = [condition for condition in trace.decided if condition not in forced]
         while new:
@@ -100,9 +102,14 @@ def _attempt(run: Callable[[], Any], start: Outcome) -> Outcome:
     try:
         return _standing(run())
     except Exception as error:
-        if not is_pythons_own(error):
+        # A chain of `if`s that covers every case still seems able to return None.
+        if not (is_pythons_own(error) or (current().chose_none and _is_about_none(error))):
             raise
         return Outcome(UNSET, True, start.drawn, error)
+
+
+def _is_about_none(error: Exception) -> bool:
+    return "None" in str(error) or type(error) is ValueError
 
 
 def _joined_outcomes(condition: Symbol, a: Outcome, b: Outcome) -> Outcome:
@@ -114,7 +121,7 @@ def _joined_contents(condition: Symbol, a: Contents, b: Contents, deeply: bool) 
     if same(a, b):
         return a
     if a.keys() != b.keys():
-        raise _Unlike
+        raise _Unlike(a, b)
     return {
         key: _joined(condition, x, b[key]) if deeply or is_number(x) else x for key, x in a.items()
     }
@@ -133,4 +140,4 @@ def _joined(condition: Symbol, a: Any, b: Any) -> Any:
         return from_parts(maker_of(a), _joined_contents(condition, parts, parts_of(b) or {}, True))
     if type(a) is type(b) and isinstance(a, str | bytes) and a == b:
         return a
-    raise _Unlike
+    raise _Unlike(a, b)

@@ -1,9 +1,11 @@
 """Each function that traced code calls is first adapted to simulated values."""
 
 import builtins
+import operator
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import partial
 from types import (
     BuiltinFunctionType,
@@ -19,9 +21,9 @@ import numpy as np
 
 from . import linalg, routines, syntax  # noqa: F401  (the first two fill the table of routines)
 from .arrays import TracedArray, call_numpy, concrete, elementwise, is_symbolic, owned, unsupported
-from .branches import branch
 from .errors import is_library, refusal
 from .sources import codes_in, remade, rewritten
+from .symbols import current, is_number
 
 GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 
@@ -42,6 +44,8 @@ def adapt(function: Any) -> Any:
         return partial(adapt(function.__func__), function.__self__)
     if isinstance(function, partial):
         return partial(adapt(function.func), *function.args, **function.keywords)
+    if type(function) is type and function.__new__ is object.__new__:
+        return partial(_construct, function)
     function = getattr(function, "py_func", function)  # of Numba's
     if isinstance(function, FunctionType):
         if is_library(function.__code__.co_filename):
@@ -49,6 +53,40 @@ def adapt(function: Any) -> Any:
         return rewritten(function, HELPERS) or _with_adapted_names(function)
     own_call = getattr(type(function), "__call__", None)  # noqa: B004
     return partial(adapt(own_call), function) if isinstance(own_call, FunctionType) else function
+
+
+def attribute(x: Any, name: str) -> Any:
+    """A property is a call too."""
+    found = getattr(type(x), name, None)
+    return adapt(found.fget)(x) if type(found) is property else getattr(x, name)
+
+
+def operate(name: str, a: Any, b: Any) -> Any:
+    """And so is an operator of a user's class."""
+    if _is_users(own := getattr(type(a), f"__{name}__", None)):
+        result = adapt(own)(a, b)
+    elif is_number(a) and _is_users(own := getattr(type(b), f"__r{name}__", None)):
+        result = adapt(own)(b, a)
+    else:
+        result = NotImplemented
+    return owned(getattr(operator, f"__{name}__")(a, b) if result is NotImplemented else result)
+
+
+def _is_users(method: Any) -> bool:
+    return type(method) is FunctionType and not is_library(method.__code__.co_filename)
+
+
+def _construct(kind: Any, /, *arguments: Any, **options: Any) -> Any:
+    if not _is_users(kind.__init__):
+        return kind(*arguments, **options)
+    made = object.__new__(kind)
+    own = getattr(made, "__dict__", {})
+    if is_dataclass(kind) and hasattr(kind, "__post_init__"):  # its __init__ has no source
+        own["__post_init__"] = adapt(made.__post_init__)
+    adapt(kind.__init__)(made, *arguments, **options)
+    own.pop("__post_init__", None)
+    own.update({name: owned(x) for name, x in own.items() if id(x) not in current().outside})
+    return made
 
 
 def _refuse_generator(*arguments: Any, **options: Any) -> NoReturn:
@@ -108,9 +146,5 @@ BUILT_IN: dict[Any, Callable[..., Any]] = syntax.BUILT_IN | {
     map: lambda function, *values: map(adapt(function), *values)
 }
 HELPERS = SimpleNamespace(
-    adapt=adapt,
-    owned=owned,
-    branch=branch,
-    key=np.s_,
-    **{name: getattr(syntax, name) for name in ("and_", "or_", "not_", "surely", "holds", "item")},
+    **vars(syntax), adapt=adapt, attribute=attribute, operate=operate, key=np.s_
 )

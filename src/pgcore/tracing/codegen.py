@@ -41,7 +41,6 @@ class _Function:
     def write(self) -> None:
         w, stages = self.w, self.schedule.stages
         w.write(f"%cells = alloca double, i64 {self.schedule.cells * self.tile}, align 64")
-        w.write("%going = alloca i1")
         for depth in {stage.opens.detail[0] for stage in stages if stage.opens}:
             w.write(f"%round{depth} = alloca double")
         if len(stages) == 1:
@@ -83,28 +82,22 @@ class _Function:
         return head
 
     def _close_loop(self, loop: Node, head: str) -> None:
-        """It stops early if no lane wants to go on."""
         w, (depth, rounds), after = self.w, loop.detail, self.w.name("after")
         done = w.value(f"fadd double {w.value(f'load double, ptr %round{depth}')}, 1.0")
         w.write(f"store double {done}, ptr %round{depth}")
-        more, going = w.value(f"fcmp olt double {done}, {rounds}.0"), w.value("load i1, ptr %going")
-        w.write(f"br i1 {w.value(f'and i1 {more}, {going}')}, label %{head}, label %{after}")
+        more = w.value(f"fcmp olt double {done}, {rounds}.0")
+        w.write(f"br i1 {more}, label %{head}, label %{after}")
         w.begin_block(after)
 
     def _stage(self, stage: Stage, start: str, size: str) -> None:
         """All is read before anything is written, since a result may replace what it came from."""
         w, self.known = self.w, {}
         self._open_buffers(stage, start)
-        if stage.going:
-            w.write("store i1 false, ptr %going")
         with self._counting(size, w.width) as self.slot:
             for value in stage.values:
                 self.known[value] = self._operate(value, *map(self._read, value.arguments))
                 if value.cell is not None:
                     self._write(self.known[value], self._cell(value))
-            if stage.going:
-                either = f"or i1 {self._read(stage.going).any()}, {w.value('load i1, ptr %going')}"
-                w.write(f"store i1 {w.value(either)}, ptr %going")
             for x, to in [(self._read(source), to) for source, to in stage.stores]:
                 self._write(x, self._cell(to) if isinstance(to, Value) else self._row(*to))
 

@@ -61,8 +61,6 @@ def is_pythons_own(error: BaseException) -> bool:
         last = last.tb_next
     if last is None or is_library(last.tb_frame.f_code.co_filename):
         return False
-    if isinstance(error, UnboundLocalError) or (
-        type(error) is TypeError and "NoneType" in str(error)
-    ):
+    if isinstance(error, UnboundLocalError):
         return True
     return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]

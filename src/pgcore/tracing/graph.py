@@ -29,8 +29,8 @@ class Node(NamedTuple):
     - input: its place
     - draw: the buffer, whose row the argument gives; that is the same in every lane
     - lookup: the bytes of a table, which the argument indexes
-    - loop: its depth and its most rounds. The arguments are the first values of its carries, their
-      next values, and whether to go on.
+    - loop: its depth and its rounds. The arguments are the first values of its carries, and then
+      their next values.
     - carry and counter: the depth of their loop, and which carry it is
     - result: which carry of the loop that is its argument
     """

@@ -1,15 +1,14 @@
-"""Indexing by simulated values: choosing an entry, searching a table, and masks."""
+"""Indexing by simulated values: choosing an entry, and searching a table."""
 
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .arrays import as_array, concrete, elementwise, implements, is_symbolic, unsupported
-from .errors import refusal
 from .functions import either, negation, where
-from .symbols import Symbol, current, is_truth, real, record
+from .masks import Selection, mask_in, under
+from .symbols import Symbol, current, real, record
 
 MOST_COMPARED = 8  # entries; a longer table of constants is quicker to look up
 MOST_COUNTED = 24  # and to search by halving
@@ -58,8 +57,8 @@ def within(index: Any, size: int) -> Any:
 @implements("getitem")
 def getitem(array: Any, key: Any) -> Any:
     """`array` may also be a plain table of any size."""
-    if _is_mask(key, array):
-        return Selection(as_array(array), as_array(key))
+    if (mask := mask_in(key, array.shape)) is not None:
+        return Selection(as_array(array), mask)
     places, index = _places(array.shape, key)
     flat = array.ravel()
 
@@ -74,9 +73,8 @@ def getitem(array: Any, key: Any) -> Any:
 
 @implements("setitem")
 def setitem(array: Any, key: Any, value: Any) -> None:
-    if _is_mask(key, array):
-        value = _under(key, value)
-        array[...] = elementwise(where, key, value, array)
+    if (mask := mask_in(key, array.shape)) is not None:
+        array[...] = elementwise(where, mask, under(mask, value), array)
         return
     places, index = _places(array.shape, key)
     if np.ndim(index):
@@ -99,58 +97,3 @@ def _places(shape: tuple[int, ...], key: Any) -> tuple[Any, Any]:
     places = np.moveaxis(np.arange(np.prod(shape)).reshape(shape), axes, range(len(axes)))
     others = concrete(tuple(part for axis, part in enumerate(parts) if axis not in axes))
     return places.reshape(-1, *places.shape[len(axes) :])[:, *others], index
-
-
-def _is_mask(key: Any, array: Any) -> bool:
-    if type(key) is tuple or not np.ndim(key) or not all(map(is_truth, as_array(key).flat)):
-        return False
-    if np.shape(key) != array.shape:
-        raise unsupported("A mask of another shape than its array")
-    return True
-
-
-class Selection(NDArrayOperatorsMixin):
-    """`values[mask]`, whose size is not known. It serves for `x[mask] = f(y[mask])`, and sums."""
-
-    def __init__(self, values: Any, mask: Any) -> None:
-        self.values, self.symbolic_mask = values, mask
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return on_selections(ufunc, method, *inputs)
-
-    def sum(self, **options: Any) -> Any:
-        return np.sum(elementwise(where, self.symbolic_mask, self.values, 0.0))
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return self.sum() if function is np.sum else len(self)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return len(self)
-
-    def __len__(self) -> int:
-        raise refusal(
-            "the size of x[mask] depends on simulated values. Write np.where(mask, x, 0)."
-        )
-
-
-@implements("masked")
-def on_selections(ufunc: np.ufunc, method: str, *inputs: Any) -> Selection:
-    first = next(x for x in inputs if isinstance(x, Selection))
-    if method != "__call__":
-        len(first)
-    return Selection(ufunc(*(_under(first.symbolic_mask, x) for x in inputs)), first.symbolic_mask)
-
-
-def _under(mask: Any, value: Any) -> Any:
-    """One number, or the whole array behind a selection by the same mask."""
-    if isinstance(value, Selection):
-        masks = (
-            [current().index(x) for x in as_array(y).flat] for y in (mask, value.symbolic_mask)
-        )
-        if next(masks) == next(masks):
-            return value.values
-    elif not np.ndim(value):
-        return value
-    raise refusal("x[mask] goes only with a number, or with y[mask]. Write np.where(mask, a, b).")

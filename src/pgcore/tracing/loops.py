@@ -12,7 +12,7 @@ from .functions import either
 from .graph import MAX_OPERATIONS
 from .layout import Layout, with_truths
 from .snapshots import Snapshot
-from .symbols import NOT_AN_INTEGER, Symbol, current, is_tracing, is_truth, real, record, truth
+from .symbols import NOT_AN_INTEGER, Symbol, current, is_tracing, is_truth, real, record
 
 State = TypeVar("State")
 MAX_ROUNDS = 10**6
@@ -31,19 +31,15 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
     n = check.integer("n", n, 0, MAX_ROUNDS)
     if not callable(body):
         raise TypeError(f"body must be a function from a state to the next, got {body!r}.")
-    return repeat_while(n, body, state, lambda state: True)
+    if is_tracing() and not current().unrolls and n > 1:
+        return _as_loop(n, body, state)  # type: ignore[no-any-return]
+    body = adapt(body) if is_tracing() else body
+    for _ in range(n):
+        state = body(state)
+    return state
 
 
-def repeat_while(
-    n: int, body: Callable[[State], State], state: State, going: Callable[[State], Any]
-) -> State:
-    """It may stop once `going` holds in no lane. From then on, `body` must keep the result."""
-    if not is_tracing() or current().unrolls or n < 2:
-        body = adapt(body) if is_tracing() else body
-        for _ in range(n):
-            if truth(going(state := body(state))) is False:
-                break
-        return state
+def _as_loop(n: int, body: Callable[[Any], Any], state: Any) -> Any:
     trace, layout = current(), Layout.of(state, "the state of repeat")
     firsts = layout.flatten(state, "the state of repeat")
     depth, snapshot = trace.depth, Snapshot(body)
@@ -53,8 +49,7 @@ def repeat_while(
         following = adapt(body)(layout.of_symbols(iter(values)))
         if snapshot.changed():
             raise refusal("the body of repeat changes a value outside it. Put that in its state.")
-        numbers = layout.flatten(following, "what the body of repeat returns")
-        return [*numbers, truth(going(following))]
+        return layout.flatten(following, "what the body of repeat returns")
 
     def every_path(values: list[Any]) -> list[Any]:
         trace.drawn, trace.failed = 0, False
@@ -70,18 +65,18 @@ def repeat_while(
             trace.normals, trace.drawn, trace.first_draw, trace.failed = outer
             trace.depth = depth
 
-    (*nexts, goes_on, fails), normals = traced(0.0)
+    (*nexts, fails), normals = traced(0.0)
     if normals:  # now that it is known how far each round moves on
         check.integer("the random numbers that repeat draws", n * len(normals), 0, MAX_DRAWS)
         start = trace.reserve(normals * n) + len(normals) * record("counter", detail=(depth,))
-        (*nexts, goes_on, fails), _ = traced(start)
+        (*nexts, fails), _ = traced(start)
     if type(fails) is Symbol:  # one more carry says whether any round has failed
         firsts.append(False)
         nexts.append(either(record("carry", detail=(depth, len(nexts))), fails))
-    loop = record("loop", *map(real, firsts + nexts), goes_on, detail=(depth, n))
+    loop = record("loop", *map(real, firsts + nexts), detail=(depth, n))
     lasts = [record("result", loop, detail=i) for i in range(len(firsts))]
     lasts = [
         x != 0 if is_truth(firsts[i]) and is_truth(nexts[i]) else x for i, x in enumerate(lasts)
     ]
     trace.failed = either(trace.failed, type(fails) is Symbol and lasts[-1])
-    return layout.of_symbols(iter(lasts))  # type: ignore[no-any-return]
+    return layout.of_symbols(iter(lasts))

@@ -12,6 +12,9 @@ from typing import Any
 from .escapes import HELPERS, in_scope, is_loop_end, statement, without_escapes
 
 LEFT, MIDDLE = "__left__", "__middle__"
+OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Pow: "pow"}
+OPERATORS |= {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitXor: "xor"}
+OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.LShift: "lshift", ast.RShift: "rshift"}
 
 
 class Rewriter(ast.NodeTransformer):
@@ -91,7 +94,8 @@ class Rewriter(ast.NodeTransformer):
         return self._owned(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        return self._owned(node)
+        operands, name = map(self.visit, (node.left, node.right)), OPERATORS[type(node.op)]
+        return _expression(f"{HELPERS}.operate({name!r}, _, _)", node, *operands)
 
     def visit_Call(self, node: ast.Call) -> Any:
         owned = self._owned(node)
@@ -100,9 +104,20 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _expression(f"{HELPERS}.target(_)", node, node.value)
         if not isinstance(node.ctx, ast.Load):
             return node
         return _expression(f"{HELPERS}.item(_, {HELPERS}.key[_])", node, node.value, node.slice)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        return _expression(f"{HELPERS}.attribute(_, {node.attr!r})", node, node.value)
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> Any:
+        return node
 
     def visit_MatchValue(self, node: ast.MatchValue) -> Any:
         return node

@@ -1,7 +1,7 @@
 """NumPy's functions of arrays, where its own versions would need to know the values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ def where(condition: Any, *choices: Any) -> Any:
     return elementwise(functions.where, condition, *choices)
 
 
-@implements(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.arange, np.argsort)
+@implements(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.arange)
 def _of_unknown_size(*arguments: Any, **options: Any) -> Any:
     raise unsupported("A function that lists places, or whose size depends on the values,")
 
@@ -177,10 +177,30 @@ def sort(a: Any, axis: int | None = -1) -> Any:
 
 
 def _by_insertion(row: list[Any]) -> list[Any]:
-    for end in range(1, len(row)):
-        for i in range(end, 0, -1):
-            row[i - 1], row[i] = np.fmin(row[i - 1], row[i]), np.maximum(row[i - 1], row[i])
+    for i in _insertion_order(len(row)):
+        row[i - 1], row[i] = np.fmin(row[i - 1], row[i]), np.maximum(row[i - 1], row[i])
     return row
+
+
+@implements(np.argsort)
+def argsort(a: Any, axis: int | None = -1, **options: Any) -> Any:
+    """Equal entries keep their order."""
+
+    def order(row: list[Any]) -> list[Any]:
+        pairs = [np.array([x, i], object) for i, x in enumerate(row)]
+        for i in _insertion_order(len(row)):
+            first, second = pairs[i - 1], pairs[i]
+            swap = (first[0] > second[0]) | (np.isnan(first[0]) & ~np.isnan(second[0]))
+            pairs[i - 1], pairs[i] = where(swap, second, first), where(swap, first, second)
+        return [place for _, place in pairs]
+
+    found = _along(order, a, axis)
+    return found if axis is None else np.moveaxis(found, -1, axis)
+
+
+def _insertion_order(size: int) -> Iterator[int]:
+    """Ordering each of these entries with the one before it sorts them all."""
+    return (i for end in range(1, size) for i in range(end, 0, -1))
 
 
 @implements(np.median)

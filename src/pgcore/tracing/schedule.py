@@ -38,7 +38,6 @@ class Stage:
     cost: int = 0
     opens: Node | None = None  # the loop that begins with it
     closes: Node | None = None  # and the one that ends with it
-    going: Value | None = None  # whether that goes on
 
 
 class Schedule:
@@ -97,19 +96,20 @@ class Schedule:
 
     def _loop(self, node: Node, loops: int, rounds: int) -> list[Value]:
         """Its carries, whose cells hold the results afterwards."""
-        (depth, most), size, outside = node.detail, len(node.arguments) // 2, self._values.copy()
+        (depth, own_rounds), size, outside = (
+            node.detail,
+            len(node.arguments) // 2,
+            self._values.copy(),
+        )
         carries = [self._new(Node("carry", (), None, False, 0)) for _ in range(size)]
         self._carries |= {(depth, i): carry for i, carry in enumerate(carries)}
         self._copy(node.arguments[:size], carries)
         start, earlier = len(self.stages), self._made.copy()
         self.stages.append(Stage(opens=node))
 
-        self._compute(node.arguments[size:], loops | 1 << depth, rounds * most)
-        self._copy(node.arguments[size:-1], carries)
-        self.stages[-1].closes, self.stages[-1].going = (
-            node,
-            self._used(self._values[node.arguments[-1]]),
-        )
+        self._compute(node.arguments[size:], loops | 1 << depth, rounds * own_rounds)
+        self._copy(node.arguments[size:], carries)
+        self.stages[-1].closes = node
         for value in carries + [x for x in earlier if x.last >= start]:
             self._used(value)  # the next round needs it again
         self.stages.append(Stage())

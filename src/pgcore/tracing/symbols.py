@@ -16,15 +16,17 @@ MOST_RECORDED = 12 * MAX_OPERATIONS  # counting repeats, which add nothing to th
 KEPT = "a value is kept between calls. Put it in the state or the memory."
 TOO_MANY_PATHS = (
     "too many paths depend on simulated values. Write np.where, np.minimum or np.maximum in place "
-    "of `if`, `min` or `max`, and a `for` of fixed length in place of a `while`."
+    "of `if`, `min` or `max`, and a `for` of fixed length in place of a `while`. Both sides of an "
+    "`if` should give numbers of one shape, and not None, text or lists of two lengths."
 )
 NOT_A_FLOAT = (
-    "a simulated value cannot become a Python number here. Write np.sin for math.sin, and so on, "
-    "and make an array within the function before assigning to it."
+    "a simulated value cannot become a Python number here. Write np.sin for math.sin and so on "
+    "(`import numpy as math` does for most), and make any array within the function before "
+    "assigning to it."
 )
 NOT_AN_INTEGER = (
-    "a simulated value cannot be a count, a slice's end or a key. Loop a fixed number of times "
-    "with an `if` inside, or index an array."
+    "a simulated value cannot be a count, a slice's end or a key. Index an array, or write "
+    "`for i in range(most):` with `if i >= count: break` inside."
 )
 MOST_PATHS, MOST_DECISIONS = 256, 64  # and of the latter, on one path
 
@@ -44,6 +46,7 @@ class Trace:
     forced: dict[int, bool] = field(default_factory=dict)  # the conditions of the present path
     decided: dict[int, bool] = field(default_factory=dict)  # and those met so far
     paths: int = 0  # that have been begun
+    chose_none: bool = False  # whether this path has taken None in place of a value
     failed: Any = False  # where it has raised an error so far
     normals: list[bool] = field(default_factory=list)  # of each random number, or else uniform
     drawn: int = 0  # how many of those it has passed

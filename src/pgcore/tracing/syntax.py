@@ -64,6 +64,32 @@ def item(container: Any, key: Any) -> Any:
     return owned(found) if container is np.r_ or container is np.c_ else found
 
 
+def target(container: Any) -> Any:
+    """Of an assignment to one of its items."""
+    return _Target(container) if type(container) in (list, dict) else container
+
+
+class _Target:
+    def __init__(self, container: Any) -> None:
+        self.container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return item(self.container, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        container = self.container
+        if type(key) is not Symbol:
+            container[key] = value
+            return
+        if isinstance(container, list):
+            key, places = within(key, len(container)), list(range(len(container)))
+        else:
+            item(container, key)  # which fails where it would be a new key
+            places = list(filter(is_number, container))
+        for place in places:
+            container[place] = _entry(key, [(place, value), (None, container[place])])
+
+
 def _entry(key: Symbol, entries: list[tuple[Any, Any]]) -> Any:
     (name, value), *others = entries
     return branch(key == name, lambda: value, lambda: _entry(key, others)) if others else value
