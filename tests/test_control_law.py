@@ -136,6 +136,24 @@ def test_a_branch_that_is_not_taken_leaks_no_nan_into_the_score():
     assert pg.Reinforce(20).estimate(task, task.initial_theta(), rng=0).gradient[:2].all()
 
 
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda z: np.sign(z) * min(abs(z), 2), 1),
+        (lambda z: max(z, 0) + min(z, 0), 1),
+        (lambda z: np.logaddexp(0, z), 0.5),
+        (lambda z: np.logaddexp(z + 1, 1), 0.5),
+        (lambda z: 1 / (1 + np.exp(z + 800)), 0),
+    ],
+)
+def test_a_smooth_law_has_its_slope_at_zero_gains_whatever_it_is_made_of(function, slope):
+    def scores(law):
+        return pg.Task(pg.Pendulum(), law, 1).rollout(np.zeros(3), 9, rng=0).episodes.scores()
+
+    found = scores(pg.ControlLaw(lambda theta, x: function(theta @ x), np.zeros(3)))
+    np.testing.assert_allclose(found, slope * scores(pg.LinearGaussian(3, 1)), atol=1e-12)
+
+
 def test_ask_and_tell_equal_learn():
     task = pg.Task(pg.Pendulum(), pid_law(), 12)
     method = pg.PolicyGradientTheorem(3), pg.Adam(0.01)
@@ -197,6 +215,7 @@ def test_a_pattern_generator_learns_to_swim():
 
 def test_it_passes_the_check_for_users_parts():
     assert len(pg.check(pid_law(inputs=3))) >= 2
+    assert pg.check(pid_law(), pg.Task(pg.Pendulum(), pid_law(), 9))
 
 
 def test_a_saved_run_knows_its_law(tmp_path):
@@ -265,6 +284,16 @@ def test_a_constant_that_changes_afterwards_is_an_error():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_constant_may_change_until_the_function_is_compiled():
+    gain = 1.0
+    law, baseline = (
+        pg.ControlLaw(lambda p, x: gain * p @ x, [1]),
+        pg.ValueBaseline(lambda x: gain * x),
+    )
+    gain = 2.0
+    assert (law.act([1], [3]), baseline.features([3]), gain) == (6, 6, 2)
 
 
 def quadratic(x):

@@ -13,6 +13,7 @@ import gymnasium
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.signal
 import scipy.stats
 import simulators
 from gymnasium.utils.env_checker import check_env
@@ -187,6 +188,16 @@ DISTRIBUTIONS = {
     "crowd": (lambda rng, one: rng.poisson([2000, 1])[0], scipy.stats.poisson(2000)),
     "seasonal": (lambda rng, one: rng.poisson(40 * one), scipy.stats.poisson(40)),
     "binomial": (lambda rng, one: rng.binomial(12 * one, 0.9), scipy.stats.binom(12, 0.9)),
+    "multitude": (lambda rng, one: rng.binomial([10**6], 0.3)[0], scipy.stats.binom(10**6, 0.3)),
+    "gamma": (lambda rng, one: rng.gamma(2.5 * one, [1, 3])[1], scipy.stats.gamma(2.5, 0, 3)),
+    "beta": (lambda rng, one: rng.beta(0.5, 3), scipy.stats.beta(0.5, 3)),
+    "t": (lambda rng, one: rng.standard_t(3), scipy.stats.t(3)),
+    "weibull": (lambda rng, one: rng.weibull(1.7), scipy.stats.weibull_min(1.7)),
+    "rayleigh": (lambda rng, one: rng.rayleigh(2), scipy.stats.rayleigh(0, 2)),
+    "triangular": (lambda rng, one: rng.triangular(1, 2, 5), scipy.stats.triang(0.25, 1, 4)),
+    "geometric": (lambda rng, one: rng.geometric(0.2), scipy.stats.geom(0.2)),
+    "negative": (lambda rng, one: rng.negative_binomial(4, 0.3), scipy.stats.nbinom(4, 0.3)),
+    "shuffled": (lambda rng, one: rng.permutation([3, 4, 5])[1], scipy.stats.randint(3, 6)),
     "substeps": (
         lambda rng, one: pg.repeat(
             4,
@@ -209,6 +220,25 @@ def test_each_distribution_is_right_and_the_same_in_python(name):
     drawn = task.rollout([0.0], 4000, rng=0).rewards.ravel()
     points = truth.ppf(np.linspace(0.01, 0.99, 30))
     assert abs((drawn[:, None] <= points).mean(axis=0) - truth.cdf(points)).max() < 0.01
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, x: rng.normal(0, -1),
+        lambda rng, x: rng.normal(0, -x),
+        lambda rng, x: rng.choice(2, p=[0.5, 0.2 * x]),
+        lambda rng, x: rng.poisson(np.nan * x),
+        lambda rng, x: rng.binomial(5, 2 * x),
+        lambda rng, x: rng.gamma(-x),
+    ],
+)
+def test_a_distribution_with_bad_parameters_is_an_error(draw, compile):
+    with pytest.raises((ValueError, pg.DivergenceError)):
+        task_of(
+            lambda x, u, rng: (x, min(draw(rng, x[0]), 0)), lambda: [1.0], compile=compile
+        ).rollout([0])
 
 
 def test_draws_within_and_after_branches_are_independent():
@@ -301,6 +331,7 @@ def test_gymnasium_gets_the_same_environment(compile):
 def test_gymnasium_sees_the_bounds():
     env = pgcore.gym.Env(pg.Simulator(step, reset, actions=1, bounds=(-2, 3)))
     assert env.action_space == gymnasium.spaces.Box(-2, 3, (1,), np.float64)
+    assert not pgcore.gym.Env(task_of().environment).action_space.is_bounded("above")
 
 
 MASS, GAINS, SETTINGS = 1.0, np.ones(2), {"drag": [0.1]}
@@ -360,6 +391,14 @@ def test_a_closure_or_a_new_attribute_counts_as_a_change():
             task.evaluate(THETA)
 
 
+def test_an_array_within_a_librarys_object_counts_as_a_constant():
+    plant = scipy.signal.StateSpace(np.eye(2), np.ones((2, 1)), np.eye(2), np.zeros((2, 1)))
+    task = task_of(lambda x, u: (plant.A @ x + plant.B @ u, 0))
+    plant.A[0, 0] = 0.5
+    with pytest.raises(ValueError, match="A` changed"):
+        task.evaluate(THETA)
+
+
 def test_a_change_that_makes_no_difference_is_no_error():
     task = task_of((plant := Plant()).step)
     before = task.evaluate(THETA)
@@ -396,7 +435,7 @@ def test_python_runs_what_cannot_be_compiled():
 
     def solved(x, u, rng):
         calls.append(rng)
-        kick = rng.gamma(2.0) + scipy.stats.beta.rvs(2, 3, random_state=rng)
+        kick = rng.chisquare(2.0) + scipy.stats.beta.rvs(2, 3, random_state=rng)
         return scipy.integrate.solve_ivp(lambda t, y: u - y, (0, 0.1), x).y[:, -1], kick
 
     with pytest.raises(pg.TraceError, match="pass compile=False"):
@@ -416,6 +455,7 @@ def test_python_runs_what_cannot_be_compiled():
         (lambda x, u: x, r"must return \(state, reward\)"),
         (lambda x, u: (x, 0, False, False, {}), "got 5 values"),
         (lambda x, u: (x[:1], 0), r"must have shape \(2,\), got \(1,\)"),
+        (lambda x, u: (x, x[0] > 9, -1.0), "reward before the flag"),
         (lambda x, u: (x, x), "reward from step must be one number"),
         (lambda x, u: (x, None), "must hold numbers"),
         (lambda x, u: (x, 1j), "must hold numbers"),

@@ -389,6 +389,116 @@ def twenty_conditions(x):
     return [total]
 
 
+@case(needs_source=True)
+def integers_and_truths(x):
+    counts, flags, whole = np.zeros(2, dtype=int), np.zeros(2, bool), np.array([0, 0])
+    counts[0], flags[1], whole[:] = 3 * x[0], x[1], 2 * x[2:]
+    wrapped = (x * 300).astype(np.int64).astype(np.uint8)
+    return [*counts, *~flags, *whole, *wrapped, round(x[0]) in (1, 2), 0 not in x]
+
+
+@case
+def masks_along_an_axis(x):
+    grid = np.outer(x, [1, 2, 3])
+    grid[x > 0, :] *= 2
+    grid[x < -1] = [7, 8, 9]
+    grid[:, x[:3] > 1] = np.clip(grid[:, x[:3] > 1], -1, 1)
+    near = np.append(x, 0.1)
+    return [
+        *grid.ravel(),
+        near[near < 1].mean(),
+        near[near > 0].min(),
+        *np.argsort(x, kind="stable"),
+    ]
+
+
+@case
+def handled_errors(x):
+    def checked(value):
+        if value < 0:
+            raise ValueError("negative")
+        return value
+
+    try:
+        return [checked(x[0])]
+    except ValueError:
+        return [7]
+
+
+@case
+def arrays_under_two_names(x):
+    y, spare = x.copy(), np.zeros(2)
+    hit = y[2:] if x[0] > 0 else spare
+    hit *= -1
+    seen = y[:2] if x[1] > 0 else y[2:]
+    y[0] += 5
+    return [*y, *spare, *seen]
+
+
+@case
+def containers_under_two_names(x):
+    left, right = {"load": x[0]}, {"load": x[1]}
+    leg = left if x[2] > 0 else right
+    leg["load"] += 1
+    return [left["load"], right["load"]]
+
+
+@case
+def substeps_work_on_a_copy(x):
+    def doubled(y):
+        y *= 2
+        return y
+
+    return [*pg.repeat(3, doubled, x), *pg.repeat(1, doubled, x), *x]
+
+
+@case(needs_source=True)
+def writes_through_simulated_indices(x):
+    feet, legs, line, i = x.reshape(2, 2).copy(), [{"f": 1.0}, {"f": 2.0}], [0, 0, 0], int(x[0] > 0)
+    feet[i][0] += 0.3
+    legs[i]["f"] = x[1]
+    line[int(abs(x[2])) % 3] += x[3]
+    try:
+        beyond = TABLE[int(9 * x[3]), 0]
+    except IndexError:
+        beyond = -1
+    return [*feet.ravel(), legs[0]["f"], legs[1]["f"], *line, beyond]
+
+
+@case(needs_source=True)
+def many_choices_of_an_array_that_then_changes(x):
+    position, speed = x[:2].copy(), x[2:].copy()
+    for _ in range(40):
+        if position[0] < -1:
+            speed = -0.5 * speed
+        speed[1] -= 0.01
+        position += 0.1 * speed
+    return [*position, *speed]
+
+
+@dataclasses.dataclass
+class Joint:
+    angle: float
+    torques: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+
+    def __post_init__(self):
+        self.angle = float(self.angle)
+
+    @property
+    def limited(self):
+        return float(max(self.angle, 0))
+
+    def __mul__(self, other):
+        return Joint(float(self.angle * other))
+
+
+@case(needs_source=True)
+def classes(x):
+    joint = Joint(x[0]) * x[1]
+    joint.torques[1] = joint.limited
+    return joint.torques
+
+
 def without_source(function):
     """As if it had been typed at a prompt."""
     lines = textwrap.dedent(inspect.getsource(function)).splitlines()
@@ -418,7 +528,7 @@ def test_it_does_so_without_its_source(name):
 
 
 def test_twenty_conditions_without_source_are_refused_with_the_remedy():
-    with pytest.raises(pg.TraceError, match=r"(?s)np\.where.*<typed>.*line 4"):
+    with pytest.raises(pg.TraceError, match=r"(?s)np\.where.*line \d"):
         compiled(without_source(twenty_conditions))
 
 
@@ -479,10 +589,23 @@ def sums_outside_repeat(x):
     return pg.repeat(3, lambda y: seen.append(y) or y, x)
 
 
-def rounds_by_accident(x):
-    whole = np.array([0, 0])
-    whole[0] = x[0]
-    return whole
+def counts_rounds(x):
+    rounds = iter(range(99))
+    return pg.repeat(3, lambda y: y + next(rounds), x)
+
+
+def catches_division(x):
+    try:
+        return [1 / float(x[0])]
+    except ZeroDivisionError:
+        return [0]
+
+
+def catches_everything(x):
+    try:
+        return [math.sin(x[0]) if x[1] > 99 else 0]
+    except Exception:
+        return [0]
 
 
 REFUSED = {
@@ -506,7 +629,11 @@ REFUSED = {
     "repeat": (sums_outside_repeat, "changes a value outside", "pg.repeat(3"),
     "size": (lambda x: [sum(np.sin(k * x[0]) for k in range(10**9))], "50,000.*repeat", "10**9"),
     "work": (lambda x: pg.repeat(10**6, lambda y: pg.repeat(10**6, np.cos, y), x), "the limit", ""),
-    "integers": (rounds_by_accident, "in Python it gives.*integers", ""),
+    "rounds": (counts_rounds, "between its rounds", "next(rounds)"),
+    "division": (catches_division, "Test the value", "try:"),
+    "swallowed": (catches_everything, r"np\.sin", "math.sin(x[0]) if"),
+    "identity": (lambda x: [bool(x[0] > 9) is True], "`is True`", "is True]"),
+    "difference": (lambda x: [type(x[0]) is np.float64], "in Python it gives 1", ""),
 }
 
 

@@ -39,8 +39,9 @@ class _Copies:
         if environment.choices:
             self.action_space = gymnasium.spaces.Discrete(environment.choices)
         else:
-            bounds = getattr(environment, "bounds", None)
-            low, high = (-ACTION_RANGE, ACTION_RANGE) if bounds is None else bounds
+            low, high = -ACTION_RANGE, ACTION_RANGE
+            if isinstance(environment, Simulator):
+                low, high = (-np.inf, np.inf) if environment.bounds is None else environment.bounds
             self.action_space = gymnasium.spaces.Box(low, high, (environment.actions,), np.float64)
 
     def reset(self, rng: np.random.Generator) -> Array:

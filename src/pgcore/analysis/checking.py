@@ -79,7 +79,8 @@ def _tests(part: Any, given: Task | None) -> Iterator[str]:
         linear = LinearSoftmax if task.policy.discrete else LinearGaussian
         part = linear(task.environment.observed, task.policy.outputs, features=part)
     if isinstance(part, Policy):
-        part.refuse_overrides()
+        if not given:
+            part.refuse_overrides()
         task = replace(given, policy=part) if given else Task(_RandomStates(part), part, HORIZON)
         yield from _policy_tests(task)
         yield _resumes(task, lambda: ())

@@ -9,7 +9,7 @@ from .._base.checks import Array
 from ..tracing.layout import Layout, all_numbers_in, numbers_in
 from ..tracing.randomness import PythonGenerator
 from ..tracing.signatures import Caller
-from ..tracing.symbols import is_tracing, truth
+from ..tracing.symbols import is_tracing, is_truth, truth
 
 
 class Dynamics:
@@ -54,6 +54,8 @@ class Dynamics:
             )
         following = self.layout.flatten(result[0], "the state from step")
         reward, ended = _one(result[1], "the reward"), _one((*result, False)[2], "the flag ended")
+        if is_truth(reward) and not is_truth(ended):
+            raise TypeError("step must return the reward before the flag ended, not after it.")
         return [*following, *self.observation(following, rng), reward, truth(ended)]
 
     def observation(self, state: Any, rng: Any) -> list[Any]:

@@ -69,7 +69,9 @@ class Simulator(Declared):
 
         Each number and array in it gains the leading axes.
         """
-        rows = check.last_axis("states", states, self.states)
+        rows = check.real_array("states", states)
+        if rows.shape[-1:] != (self.states,):
+            raise ValueError(f"states must have shape (..., {self.states}), got {rows.shape}.")
         return self._layout.of_row(rows[..., -self._layout.size :], typed=False)
 
     def kernel_constants(self) -> Constants:

@@ -1,44 +1,24 @@
-"""Compile a simulator's dynamics, and check the result on some states that they lead to."""
+"""Compile a simulator's dynamics."""
 
 from contextlib import AbstractContextManager
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._base.checks import Array
 from .._kernels.layouts import Constants
 from ..tracing.branches import explore
 from ..tracing.functions import where
-from ..tracing.graph import Place, ancestors
+from ..tracing.graph import Node, Place, ancestors
 from ..tracing.layout import with_truths
-from ..tracing.program import Program
-from ..tracing.randomness import DRAWS, PythonGenerator, TracedGenerator
-from ..tracing.symbols import Symbol, Trace
-from ..tracing.tracer import DIGEST, Tracer, on_every_path, probes_for, to_program
+from ..tracing.randomness import DRAWS, TracedGenerator
+from ..tracing.symbols import Symbol, Trace, is_truth
+from ..tracing.tracer import DIGEST, Tracer, on_every_path, to_program
 from .base import FREE
 from .dynamics import Dynamics, some_generator
+from .simulator_checks import ACTION, ENDED, REWARD, STATE, Compiled, check_dynamics
 from .spaces import Discrete, Space
 
-STATE, ACTION, REWARD, ENDED = range(DRAWS + 1, DRAWS + 5)  # the buffers, as in traced.pyx
 OPERATIONS_PER_NUMBER = 4  # that cost as much as a number of a built-in environment's state
-PROBED_STEPS = 24  # the check's states come from so many first steps of an episode
-
-
-class Compiled(NamedTuple):
-    program: Program
-    normals: list[bool]  # for each random number that it reads, or else that is uniform
-
-    def runs(self) -> list[int]:
-        """As traced.pyx reads them."""
-        return [x for normal, run in groupby(self.normals) for x in (int(normal), len(list(run)))]
-
-    def __call__(self, draws: Array, states: Array, actions: Array) -> Array:
-        """Each row of states, reward and end. `draws` is (n, 2): each uniform, and each normal."""
-        last = np.zeros((len(draws), 1))
-        numbers = draws[:, np.array(self.normals, int)]
-        buffers = self.program(numbers, states, actions, last, last)
-        return np.hstack([buffers[STATE], buffers[REWARD], buffers[ENDED]])
 
 
 class InLanes:
@@ -50,7 +30,7 @@ class InLanes:
             dynamics.measure()
         self._reset = _compile_reset(tracer, dynamics)
         self._step, terminates = _compile_step(tracer, dynamics, space)
-        _check(tracer, dynamics, space, self._reset, self._step)
+        check_dynamics(tracer, dynamics, space, self._reset, self._step)
         draws = max(len(self._reset.normals), len(self._step.normals))
         self.traits = {
             "kernel": "traced",
@@ -126,64 +106,15 @@ def _observed_already(trace: Trace, dynamics: Dynamics, state: list[Any]) -> dic
     trace.failed, trace.drawn = False, 0
     seen = explore(lambda: dynamics.observation(state, TracedGenerator()))
     trace.normals, nodes = normals, trace.graph.nodes
-    found = {}
-    for row, x in enumerate(seen):
-        if type(x) is Symbol and nodes[x.index].arguments and not nodes[x.index].truth:
-            needs = (nodes[i] for i in ancestors(nodes, [x.index]))
-            if not any(
-                n.operation == "draw" or (n.operation == "input" and n.detail[0] == DRAWS)
-                for n in needs
-            ):
-                found[x.index] = STATE, row
-    return found
+    worked_out = {
+        x.index: row for row, x in enumerate(seen) if type(x) is Symbol and not is_truth(x)
+    }
+    return {
+        index: (STATE, row)
+        for index, row in worked_out.items()
+        if nodes[index].arguments and not any(_is_draw(nodes[i]) for i in ancestors(nodes, [index]))
+    }
 
 
-def _check(
-    tracer: Tracer, dynamics: Dynamics, space: Space, reset: Compiled, step: Compiled
-) -> None:
-    """In a probe all draws of a kind are equal, since Python skips those of a branch not taken."""
-    rng, n, width = (
-        np.random.default_rng(0),
-        probes_for(step.program),
-        dynamics.shown + dynamics.size,
-    )
-    names = [f"observation {i}" for i in range(dynamics.shown)]
-    names += [f"number {i} of the state" for i in range(dynamics.size)]
-
-    def draws() -> Array:
-        return np.column_stack([rng.random(n), rng.standard_normal(n)])
-
-    def actions() -> Array:
-        if isinstance(space, Discrete):
-            return rng.integers(space.size, size=(n, 1)).astype(float)
-        return rng.normal(size=(n, space.size)) * 10 ** rng.uniform(-1, 0.5, (n, 1))
-
-    def generator(row: Array) -> PythonGenerator:
-        return PythonGenerator(lambda normal: row[int(normal)])
-
-    def reset_in_lanes(rows: Array) -> Array:
-        return reset(rows, np.zeros((len(rows), width)), rows[:, :0])[:, :width]
-
-    def step_in_python(row: Array) -> list[Any]:
-        numbers = dynamics.advance(
-            row[2 + dynamics.shown : 2 + width], row[2 + width :], generator(row)
-        )
-        return dynamics.as_row(numbers) + numbers[-2:]
-
-    def step_in_lanes(rows: Array) -> Array:
-        return step(*np.split(rows, [2, 2 + width], axis=1))
-
-    tracer.check(
-        "reset",
-        draws(),
-        lambda x: dynamics.as_row(dynamics.start(generator(x))),
-        reset_in_lanes,
-        names,
-    )
-    states, steps_left = reset_in_lanes(draws()), np.linspace(0, 1, n) ** 2 * PROBED_STEPS
-    for _ in range(PROBED_STEPS):
-        following = step_in_lanes(np.hstack([draws(), states, actions()]))
-        going = (steps_left >= 1) & np.isfinite(following).all(axis=1) & (following[:, -1] == 0)
-        states[going], steps_left = following[going, :width], steps_left - 1
-    probes = np.hstack([draws(), states, actions()])
-    tracer.check("step", probes, step_in_python, step_in_lanes, [*names, "the reward", "ended"])
+def _is_draw(node: Node) -> bool:
+    return node.operation == "draw" or (node.operation == "input" and node.detail[0] == DRAWS)

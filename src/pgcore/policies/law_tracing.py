@@ -13,7 +13,7 @@ import numpy as np
 
 from .._base import checks as check
 from .._base.checks import Array
-from ..tracing.derivatives import pull_back
+from ..tracing.derivatives import pull_back, substituted
 from ..tracing.errors import TraceError
 from ..tracing.functions import either, where
 from ..tracing.layout import Layout, numbers_in, parts_of, with_truths
@@ -25,6 +25,7 @@ from ..tracing.tracer import Tracer, on_every_path, probes_for, to_program
 from .law_parameters import Parameters, as_arrays
 
 THETA, OBSERVATION, MEMORY, OUTPUTS, SCORE = range(5)  # the buffers, as in law.pyx
+NUDGE = 1e-30
 
 
 class Programs(NamedTuple):
@@ -110,48 +111,54 @@ def compile_law(tracer: Tracer, formula: Formula, inputs: int, scored: bool) -> 
         return Programs(forward, forward, None, len(outputs), size)
     try:
         with trace.active():
-            sensitivities, score = _derivatives(
-                trace, d, [real(x) for x in memory], [real(x) for x in outputs]
-            )
+            sensitivities, score = _derivatives(trace, formula.parameters, results, size)
     except TraceError as error:
         error.add_note("That counts its derivatives. With sigma=0, it needs none.")
         raise
     sensitive = to_program(trace, {MEMORY: memory + sensitivities, OUTPUTS: outputs})
-    return Programs(
-        forward,
-        sensitive,
-        to_program(trace, {SCORE: score}),
-        len(outputs),
-        size + len(sensitivities),
-    )
+    backward = to_program(trace, {SCORE: score})
+    return Programs(forward, sensitive, backward, len(outputs), size + len(sensitivities))
 
 
 def _derivatives(
-    trace: Trace, d: int, memory: list[Any], outputs: list[Any]
+    trace: Trace, parameters: Parameters, results: list[Any], size: int
 ) -> tuple[list[Any], list[Any]]:
-    """The next S, and the running sum of the score."""
-    variables = trace.inputs(THETA, d) + trace.inputs(MEMORY, len(memory))
+    """The next S, and the running sum of the score. The first `size` results are the memory."""
+    d = parameters.size
+    theta, results = _off_zero(trace, parameters, [real(x) for x in results])
+    variables, memory, outputs = theta + trace.inputs(MEMORY, size), results[:size], results[size:]
     partials = [pull_back([x], [1.0], variables) for x in memory]
     reach = _reach(partials, d)
-    rows = iter(trace.inputs(MEMORY, len(memory) + sum(map(len, reach)))[len(memory) :])
+    rows = iter(trace.inputs(MEMORY, size + sum(map(len, reach)))[size:])
     carried = [{j: next(rows) for j in own} for own in reach]
 
     def by_theta(partial: dict[int, Any], j: int) -> Any:
-        terms = [
-            x * carried[i - d][j] for i, x in partial.items() if i >= d and j in carried[i - d]
-        ]
-        terms += [partial[j]] if j in partial else []
+        terms = [partial[j]] if j in partial else []
+        terms += [partial[i] * s[j] for i, s in enumerate(carried, d) if i in partial and j in s]
         return reduce(np.add, terms) if terms else 0.0
 
-    weights = trace.inputs(OUTPUTS, len(outputs))
+    following = [by_theta(x, j) for x, own in zip(partials, reach, strict=True) for j in own]
+    weights, sums = trace.inputs(OUTPUTS, len(outputs)), trace.inputs(SCORE, d)
+    partial = pull_back(outputs, weights, variables)
     # An ended episode has no weights and shows zeros, of which a formula may make NaN.
-    weighted, partial = reduce(either, weights, False), pull_back(outputs, weights, variables)
-    score = [
-        x + where(weighted, by_theta(partial, j), 0.0) for j, x in enumerate(trace.inputs(SCORE, d))
-    ]
-    return [
-        by_theta(partial, j) for partial, own in zip(partials, reach, strict=True) for j in own
-    ], score
+    weighted = reduce(either, weights, False)
+    return following, [x + where(weighted, by_theta(partial, j), 0.0) for j, x in enumerate(sums)]
+
+
+def _off_zero(
+    trace: Trace, parameters: Parameters, results: list[Any]
+) -> tuple[list[Any], list[Any]]:
+    """θ with its zeros moved a little, and the results there.
+
+    Gains often start at zero, where every step would sit on a kink of `abs` or `max`. Two kinks
+    that cancel, as in sign(z) min(|z|, 1), do so only if both are approached from one side.
+    """
+    nudges = NUDGE * np.sqrt(np.arange(parameters.size) + np.pi)  # no simple sum of them is zero
+    if parameters.bounds is not None:
+        nudges[parameters.bounds[1] <= 0] *= -1
+    theta = trace.inputs(THETA, parameters.size)
+    moved = {x.index: where(x == 0, nudge, x) for x, nudge in zip(theta, nudges, strict=True)}
+    return list(moved.values()), substituted(results, moved)
 
 
 def _reach(partials: list[dict[int, Any]], d: int) -> list[list[int]]:

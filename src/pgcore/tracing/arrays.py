@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from . import functions
+from .aliases import writing
 from .errors import TraceError, refusal
-from .symbols import ON_NUMBERS, PROTOCOLS, Symbol, current, real, truth
+from .symbols import ON_NUMBERS, PROTOCOLS, Symbol, current, is_truth, real, truth
 
 MOST_OWNED = 2**14  # numbers in an array that symbols may be assigned to; a larger one is a table
 # These only move entries about. Some give views or write in place, so they never work on copies.
@@ -24,6 +26,8 @@ MOVERS: set[Any] = {
 MOVERS |= {np.flip, np.split, np.hsplit, np.vsplit, np.array_split, np.atleast_1d, np.atleast_2d}
 MOVERS |= {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block}
 MOVERS |= {np.fill_diagonal, np.copyto, np.shape, np.ndim, np.size}
+MAKERS = np.array, np.zeros, np.ones, np.empty, np.full, np.arange
+LIKE = np.asarray, np.asanyarray, np.zeros_like, np.ones_like, np.empty_like, np.full_like
 
 ROUTINES: dict[Any, Callable[..., Any]] = {}  # routines.py, linalg.py and indexing.py fill this
 
@@ -43,6 +47,11 @@ def _method(function: Any) -> Callable[..., Any]:
 class TracedArray(np.ndarray[Any, Any]):
     """Its entries are objects: symbols, or NumPy's own numbers."""
 
+    whole = False  # whether it was made as an array of integers, which cuts off what is assigned
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.whole = getattr(source, "whole", False)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return call_ufunc(ufunc, method, *inputs, **options)
 
@@ -57,8 +66,19 @@ class TracedArray(np.ndarray[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         if is_symbolic(key):
             ROUTINES["setitem"](self, key, value)
-        else:
-            super().__setitem__(concrete(key), unwrapped(as_array(value)))
+            return
+        with writing(self):
+            super().__setitem__(concrete(key), elementwise(self._converted, self[key], value))
+
+    def _converted(self, old: Any, new: Any) -> Any:
+        if is_truth(old):
+            return truth(new)
+        if type(new) is not Symbol:
+            return np.int64(new) if self.whole else new if isinstance(old, Integral) else real(new)
+        return np.trunc(new) if self.whole and not new.choices else real(new)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
     def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
         return cast(self, dtype)
@@ -123,11 +143,25 @@ def cast(x: Any, dtype: Any) -> Any:
     def convert(x: Any) -> Any:
         if type(x) is not Symbol:
             return np.dtype(np.float64 if kind == "f" else dtype).type(x)
-        return truth(x) if kind == "b" else real(x) if kind == "f" or x.choices else np.trunc(x)
+        if kind in "iu":
+            return _to_integer(x, np.iinfo(dtype))
+        return truth(x) if kind == "b" else real(x)
 
     if kind not in "fiubO":
         raise refusal(f"simulated values are real numbers, and cannot be {np.dtype(dtype)}.")
-    return as_array(x).copy() if kind == "O" else elementwise(convert, x)
+    return as_array(x).copy() if kind == "O" else _marked(elementwise(convert, x), np.dtype(dtype))
+
+
+def _to_integer(x: Symbol, limits: Any) -> Any:
+    """A narrow one wraps around, as an encoder's count does."""
+    whole = x if x.choices else np.trunc(x)
+    return whole if limits.bits >= 32 else (whole - limits.min) % 2**limits.bits + limits.min
+
+
+def _marked(x: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(x, TracedArray):
+        x.whole = dtype.kind in "iu"
+    return x
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
@@ -184,15 +218,16 @@ def call_numpy(function: Any, *arguments: Any, **options: Any) -> Any:
         return ROUTINES["masked function"](function, *arguments, **options)
     if (out := options.pop("out", None)) is not None:
         return _written(out, call_numpy(function, *arguments, **options))
-    if function in (np.asarray, np.asanyarray) and isinstance(arguments[0], TracedArray):
-        return ROUTINES[np.asarray](*arguments, **options)
+    if function in LIKE and isinstance(arguments[0], TracedArray):  # its own kind counts
+        return ROUTINES[function](*arguments, **options)
     if function in MOVERS:
         dtype = options.pop("dtype", None)
         moved = _numpy_own(function, arguments, options)
         return moved if dtype is None else cast(moved, dtype)
     if not is_symbolic((*arguments, *options.values())):
         options = {name: concrete(x) for name, x in options.items()}
-        return owned(function(*concrete(arguments), **options))
+        made = function(*concrete(arguments), **options)
+        return _marked(owned(made), made.dtype) if function in MAKERS + LIKE else owned(made)
     if function in ROUTINES:
         return owned(ROUTINES[function](*arguments, **options))
     try:

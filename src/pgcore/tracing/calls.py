@@ -13,7 +13,6 @@ from types import (
     FunctionType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import Any, NoReturn
 
@@ -44,7 +43,7 @@ def adapt(function: Any) -> Any:
         return partial(adapt(function.__func__), function.__self__)
     if isinstance(function, partial):
         return partial(adapt(function.func), *function.args, **function.keywords)
-    if type(function) is type and function.__new__ is object.__new__:
+    if type(function) is type and not _has_own_new(function):
         return partial(_construct, function)
     function = getattr(function, "py_func", function)  # of Numba's
     if isinstance(function, FunctionType):
@@ -70,6 +69,10 @@ def operate(name: str, a: Any, b: Any) -> Any:
     else:
         result = NotImplemented
     return owned(getattr(operator, f"__{name}__")(a, b) if result is NotImplemented else result)
+
+
+def _has_own_new(kind: type) -> bool:
+    return any("__new__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def _is_users(method: Any) -> bool:
@@ -145,6 +148,5 @@ class _Module:
 BUILT_IN: dict[Any, Callable[..., Any]] = syntax.BUILT_IN | {
     map: lambda function, *values: map(adapt(function), *values)
 }
-HELPERS = SimpleNamespace(
-    **vars(syntax), adapt=adapt, attribute=attribute, operate=operate, key=np.s_
-)
+HELPERS = ModuleType("helpers")  # of rewritten code; snapshots do not look into a module
+vars(HELPERS).update(vars(syntax), adapt=adapt, attribute=attribute, operate=operate, key=np.s_)

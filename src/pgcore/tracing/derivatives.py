@@ -52,45 +52,52 @@ PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
 STEPWISE = {"floor", "ceil", "trunc", "rint", "lookup"}
 
 
+def substituted(values: list[Any], replacements: dict[int, Any]) -> list[Any]:
+    """The same values, worked out with other symbols in place of some nodes."""
+    trace = current()
+    graph, indices = trace.graph, list(map(trace.index, values))
+    new = {index: trace.index(x) for index, x in replacements.items()}
+    for index in ancestors(graph.nodes, indices, replacements):
+        operation, arguments, detail, _, _ = graph.nodes[index]
+        new[index] = graph.add(operation, tuple(new[x] for x in arguments), detail)
+    return [trace.symbol(new[index]) for index in indices]
+
+
 def pull_back(outputs: list[Any], weights: list[Any], inputs: list[Symbol]) -> dict[int, Any]:
     """The derivatives of Σ weights · outputs, by the place of each input that it depends on."""
-    trace = current()
-    nodes, seeds = (
-        trace.graph.nodes,
-        [(x, w) for x, w in zip(outputs, weights, strict=True) if type(x) is Symbol],
-    )
-    order, varying = ancestors(nodes, [x.index for x, _ in seeds]), {x.index for x in inputs}
+    trace, varying = current(), {x.index for x in inputs}
+    nodes = trace.graph.nodes
+    order = ancestors(nodes, map(trace.index, outputs), varying)
     for index in order:
         node = nodes[index]
         if not (node.truth or node.operation in STEPWISE or varying.isdisjoint(node.arguments)):
             varying.add(index)
 
     adjoints: dict[int, Any] = {}
-    selected = set()  # nodes that some lanes may not use, and whose values may be NaN there
 
     def add(index: int, term: Any) -> None:
         if index in varying:
             adjoints[index] = adjoints[index] + term if index in adjoints else term
 
-    for x, weight in seeds:
-        add(x.index, weight)
-    for index in reversed(order):
-        node = nodes[index]
-        if index not in adjoints or not node.arguments:
-            continue
-        adjoint, arguments = adjoints[index], node.arguments
+    for x, weight in zip(outputs, weights, strict=True):
+        add(trace.index(x), weight)
+    for index in filter(adjoints.__contains__, reversed(order)):
+        node, adjoint = nodes[index], adjoints[index]
         if node.operation == "select":
-            condition = trace.symbol(arguments[0])
-            add(arguments[1], where(condition, adjoint, 0.0))
-            add(arguments[2], where(condition, 0.0, adjoint))
-            selected |= set(arguments)
+            condition, if_true, if_false = node.arguments
+            add(if_true, where(trace.symbol(condition), adjoint, 0.0))
+            add(if_false, where(trace.symbol(condition), 0.0, adjoint))
             continue
         for argument, partial in _partials(index):
-            if index in selected:
-                selected.add(argument)
-                partial = partial if type(partial) is not Symbol else _unless_zero(adjoint, partial)
-            add(argument, adjoint * partial)
+            if argument in varying:
+                add(argument, _product(adjoint, partial))
     return {i: adjoints[x.index] for i, x in enumerate(inputs) if x.index in adjoints}
+
+
+def _product(adjoint: Any, partial: Any) -> Any:
+    """0 where the adjoint is: in a branch not taken or past an overflow, the partial may be NaN."""
+    computed = type(partial) is Symbol and current().graph.nodes[partial.index].arguments
+    return adjoint * (_unless_zero(adjoint, partial) if computed else partial)
 
 
 def _partials(index: int) -> list[tuple[int, Any]]:

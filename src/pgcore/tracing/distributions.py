@@ -13,12 +13,13 @@ import scipy
 from .._base import checks as check
 from .arrays import concrete, elementwise, is_symbolic, owned
 from .foreign import from_python
-from .functions import either
+from .functions import require
 from .loops import MAX_DRAWS
-from .symbols import Symbol, current, real, record
+from .symbols import Symbol, real, record
 from .syntax import item
 
 LARGEST_INVERTED = 30  # Poisson mean, as in variates.pyx
+LOOSE_SUM = 1e-4  # by which probabilities in float32 may miss 1
 TAIL = 10  # standard deviations, beyond which no uniform number of 52 bits reaches
 
 
@@ -50,6 +51,9 @@ class Distributions:
         return self._standard(True, size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        require(
+            np.logical_not(np.any(_array(scale) < 0)), ValueError("scale must not be negative.")
+        )
         deviation = _array(scale) * self._standard(True, size, loc, scale)
         return deviation if type(loc) in (int, float) and loc == 0 else _array(loc) + deviation
 
@@ -121,7 +125,10 @@ class Distributions:
         elif np.shape(p) != (count,):
             raise ValueError(f"p must have shape ({count},), got {np.shape(p)}.")
         else:
-            index = np.searchsorted(np.cumsum(_array(p))[:-1], self.random(size), "right")
+            cumulative = np.cumsum(_array(p))
+            valid = np.all(_array(p) >= 0) & (abs(cumulative[-1] - 1) < LOOSE_SUM)
+            require(valid, ValueError("p must be probabilities that sum to 1."))
+            index = np.searchsorted(cumulative[:-1], self.random(size), "right")
         if type(index) is Symbol and type(count) is int:
             index.choices = count
         if count is a:
@@ -147,7 +154,7 @@ def _variate(name: str, uniform: Any, *parameters: Any) -> Any:
         cumulative = scipy.special.pdtr(np.arange(mean + TAIL * (math.sqrt(mean) + 2)), mean)
         return np.searchsorted(cumulative[cumulative < 1 - 2.0**-53], uniform, "right")
     drawn = record(f"{name}_variate", uniform, *map(real, parameters))
-    current().failed = either(current().failed, np.isnan(drawn))
+    require(drawn == drawn, ValueError(f"rng.{name} cannot take these parameters."))
     return drawn
 
 

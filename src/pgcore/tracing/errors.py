@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import FrameType
+from typing import TypeVar
 
 import numpy
 import scipy
@@ -21,8 +22,13 @@ class TraceError(TypeError, ValueError):
     """A user's function does something that cannot be compiled."""
 
 
-class Impossible(Exception):
-    """The conditions on this path cannot all hold."""
+E = TypeVar("E", bound=Exception)
+
+
+def as_pythons_own(error: E) -> E:
+    """Mark an error that pgcore raises in Python's place."""
+    vars(error)["pythons_own"] = True
+    return error
 
 
 @cache
@@ -54,7 +60,7 @@ def refusal_at(problem: str, filename: str, line: int) -> TraceError:
 
 def is_pythons_own(error: BaseException) -> bool:
     """Whether Python would raise it too: a user's `raise` or `assert`, or a missing value."""
-    if isinstance(error, Impossible):
+    if hasattr(error, "pythons_own"):
         return True
     last = error.__traceback__
     while last and last.tb_next:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import refusal
-from .symbols import ON_NUMBERS, Symbol, is_truth, real, record, truth
+from .errors import as_pythons_own, refusal
+from .symbols import ON_NUMBERS, Symbol, current, is_truth, real, record, truth
 
 MOST_MULTIPLIED = 8  # a higher power would lose more than a few units in the last place
 
@@ -32,6 +32,14 @@ def either(a: Any, b: Any) -> Any:
 
 def negation(a: Any) -> Any:
     return record("not", truth(a)) if type(a) is Symbol else not a
+
+
+def require(condition: Any, error: Exception) -> None:
+    """Raise the error where the condition does not hold. Compiled code can only fail there."""
+    if type(condition) is Symbol and not current().catching:
+        current().failed = either(current().failed, negation(condition))
+    elif not condition:
+        raise as_pythons_own(error)
 
 
 def multiply_add(a: Any, b: Any, term: Any) -> Any:
@@ -106,7 +114,9 @@ def _extreme(beats: np.ufunc, nan_wins: bool) -> Callable[[Any, Any], Any]:
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
-    return where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+    larger, smaller = where(a > b, a, b), where(a > b, b, a)
+    gap = where((a == b) & np.isinf(a), 0.0, smaller - larger)
+    return larger + np.log1p(np.exp(gap))
 
 
 def _other_side(x: Any) -> Any:

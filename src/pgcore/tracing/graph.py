@@ -32,6 +32,7 @@ class Node(NamedTuple):
     - loop: its depth and its rounds. The arguments are the first values of its carries, and then
       their next values.
     - carry and counter: the depth of their loop, and which carry it is
+    - stale: see aliases.py. No formula has one.
     - result: which carry of the loop that is its argument
     """
 

@@ -1,12 +1,15 @@
 """Indexing by simulated values: choosing an entry, and searching a table."""
 
+from collections.abc import Iterator
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from .aliases import link
 from .arrays import as_array, concrete, elementwise, implements, is_symbolic, unsupported
-from .functions import either, negation, where
+from .functions import negation, require, where
 from .masks import Selection, mask_in, under
 from .symbols import Symbol, current, real, record
 
@@ -36,10 +39,8 @@ def place_among(table: Any, x: Any, side: str) -> Any:
     table, place, size = np.asarray(concrete(table)), 0.0, len(table)
     while size > 1:
         half = size // 2
-        place, size = (
-            where(is_after(entry_of(table, place + half)), place + half, place),
-            size - half,
-        )
+        place = where(is_after(entry_of(table, place + half)), place + half, place)
+        size -= half
     return place + real(is_after(entry_of(table, place)))
 
 
@@ -49,8 +50,7 @@ def within(index: Any, size: int) -> Any:
         return range(size)[index]
     if 0 < index.choices <= size:
         return index
-    trace = current()
-    trace.failed = either(trace.failed, negation((index >= -size) & (index < size)))
+    require((index >= -size) & (index < size), IndexError("index out of range"))
     return where(index < 0, index + size, real(index))
 
 
@@ -60,15 +60,27 @@ def getitem(array: Any, key: Any) -> Any:
     if (mask := mask_in(key, array.shape)) is not None:
         return Selection(as_array(array), mask)
     places, index = _places(array.shape, key)
-    flat = array.ravel()
+    flat, is_view = array.ravel(), type(index) is Symbol and places.ndim > 1
+    if is_view and index.index in current().unjoinable:
+        return next(
+            view for i, view in enumerate(_views(array, key)) if i == len(places) - 1 or index == i
+        )
 
-    def gathered(index: Any) -> Any:
-        found = [entry_of(flat[column], index) for column in places.reshape(len(places), -1).T]
-        return as_array(found).reshape(places.shape[1:])
-
-    found = as_array([gathered(x) for x in as_array(index).flat])
+    columns = [flat[column] for column in places.reshape(len(places), -1).T]
+    found = as_array([entry_of(column, x) for x in as_array(index).flat for column in columns])
     found = found.reshape(np.shape(index) + places.shape[1:])
+    if is_view and array.dtype == object:
+        link(index, found, list(_views(array, key)))
     return found if found.ndim else found.item()
+
+
+def _views(array: Any, key: Any) -> Iterator[Any]:
+    """For each value that the simulated indices may take, in the order of `_places`."""
+    parts = key if type(key) is tuple else [key]
+    values = (
+        range(size) if is_symbolic(x) else [x] for x, size in zip(parts, array.shape, strict=False)
+    )
+    return map(array.__getitem__, product(*values))
 
 
 @implements("setitem")

@@ -22,7 +22,8 @@ def parts_of(x: Any) -> dict[Any, Any] | None:
     if isinstance(x, list | tuple | deque):
         return dict(enumerate(x))
     if is_dataclass(x) and not isinstance(x, type):
-        return {field.name: getattr(x, field.name, None) for field in fields(x)}
+        own = {field.name: getattr(x, field.name, None) for field in fields(x)}
+        return own | getattr(x, "__dict__", {})
     return dict(vars(x)) if isinstance(x, SimpleNamespace) else None
 
 

@@ -25,12 +25,10 @@ def matmul(a: Any, b: Any) -> Any:
     if math.prod(shape) * np.shape(a)[-1] > MAX_OPERATIONS:
         raise refusal(TOO_LARGE)
     a, b = as_array(a).view(np.ndarray), as_array(b).view(np.ndarray)
-    a, b = np.atleast_2d(a), b[None] if b.ndim == 1 else b.swapaxes(-1, -2)
-    rows, columns = (
-        x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).tolist()
-        for x in np.broadcast_arrays(a[..., None, :], b[..., None, :, :])
-    )
-    return owned(as_array(list(map(_dot, rows, columns))).reshape(shape))
+    rows, columns = np.atleast_2d(a), b[None] if b.ndim == 1 else b.swapaxes(-1, -2)
+    pairs = np.broadcast_arrays(rows[..., None, :], columns[..., None, :, :])
+    listed = (x.reshape(math.prod(shape), a.shape[-1]).tolist() for x in pairs)
+    return owned(as_array(list(map(_dot, *listed))).reshape(shape))
 
 
 @implements(np.dot)
@@ -62,9 +60,8 @@ def solve(a: Any, b: Any) -> Any:
     rows, _ = _eliminated(np.column_stack([as_array(a), as_array(b)]))
     x = rows[:, size:]
     for i in reversed(range(size)):
-        x[i] = (x[i] - rows[i, i + 1 : size] @ x[i + 1 :] if i + 1 < size else x[i]) * (
-            1 / rows[i, i]
-        )
+        x[i] *= 1 / rows[i, i]
+        x[:i] = elementwise(multiply_add, -rows[:i, i, None], x[i], x[:i])
     return x.reshape(np.shape(b))
 
 

@@ -1,6 +1,7 @@
 """Loops that the compiled code keeps as loops."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, TypeVar
 
 from .._base import checks as check
@@ -23,8 +24,8 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
     """Apply `body` to `state` n times, as for the substeps of an integrator.
 
     A simulator's `for` loop is unrolled, which takes long to compile if it has many rounds. This is
-    compiled once. `state` may be anything that a simulator's state may be. `body` may read other
-    values and draw random numbers, but all that it changes must be in the state that it returns.
+    compiled once. `state` may be anything that a simulator's state may be, and `body` works on a
+    copy of it. `body` may read other values and draw random numbers, but must change nothing else.
     """
     if is_symbolic(n):
         raise refusal(NOT_AN_INTEGER)
@@ -33,7 +34,7 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
         raise TypeError(f"body must be a function from a state to the next, got {body!r}.")
     if is_tracing() and not current().unrolls and n > 1:
         return _as_loop(n, body, state)  # type: ignore[no-any-return]
-    body = adapt(body) if is_tracing() else body
+    body, state = adapt(body) if is_tracing() else body, deepcopy(state)
     for _ in range(n):
         state = body(state)
     return state
@@ -66,6 +67,9 @@ def _as_loop(n: int, body: Callable[[Any], Any], state: Any) -> Any:
             trace.depth = depth
 
     (*nexts, fails), normals = traced(0.0)
+    again, _ = traced(0.0)
+    if list(map(trace.index, again)) != list(map(trace.index, [*nexts, fails])):
+        raise refusal("the body of repeat keeps a value between its rounds. Put that in its state.")
     if normals:  # now that it is known how far each round moves on
         check.integer("the random numbers that repeat draws", n * len(normals), 0, MAX_DRAWS)
         start = trace.reserve(normals * n) + len(normals) * record("counter", detail=(depth,))

@@ -7,11 +7,13 @@ if v > 1:           def __if_true__():
 """
 
 import ast
+import re
 from typing import Any
 
 from .escapes import HELPERS, in_scope, is_loop_end, statement, without_escapes
 
 LEFT, MIDDLE = "__left__", "__middle__"
+ARITHMETIC_ERRORS = {"ArithmeticError", "ZeroDivisionError", "OverflowError", "LinAlgError"}
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Pow: "pow"}
 OPERATORS |= {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitXor: "xor"}
 OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.LShift: "lshift", ast.RShift: "rshift"}
@@ -64,6 +66,19 @@ class Rewriter(ast.NodeTransformer):
         ways = ("__if_true__", node.body), ("__if_false__", node.orelse)
         return [*(self._as_function(name, body, node) for name, body in ways), call]
 
+    def visit_Try(self, node: ast.Try) -> Any:
+        caught = {
+            name
+            for x in node.handlers
+            if x.type
+            for name in re.findall(r"\w+", ast.unparse(x.type))
+        }
+        self.generic_visit(node)
+        if node.handlers:
+            held = f"with {HELPERS}.catching({bool(caught & ARITHMETIC_ERRORS)}): pass"
+            node.body = [statement(held, node, body=node.body)]
+        return node
+
     def visit_While(self, node: ast.While) -> Any:
         self.generic_visit(node)
         node.test = _expression(f"{HELPERS}.holds(_)", node, node.test)
@@ -82,7 +97,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> Any:
         """a < b < c is a < b and b < c, with b worked out once."""
         if len(node.ops) == 1:
-            return self.generic_visit(node)
+            return self._comparison(node)
         chain = _expression(f"lambda {LEFT}, {MIDDLE}: {LEFT} < {MIDDLE} and {MIDDLE} < 0", node)
         first, rest = chain.body.values
         first.ops, rest.ops, rest.comparators = node.ops[:1], node.ops[1:], node.comparators[1:]
@@ -121,6 +136,18 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_MatchValue(self, node: ast.MatchValue) -> Any:
         return node
+
+    def _comparison(self, node: ast.Compare) -> Any:
+        self.generic_visit(node)
+        match node.ops[0], node.comparators[0]:
+            case ast.In() | ast.NotIn(), right:
+                call = _expression(f"{HELPERS}.contains(_, _)", node, node.left, right)
+            case ast.Is() | ast.IsNot(), ast.Constant(True | False) as right:
+                call = _expression(f"{HELPERS}.identical(_, _)", node, node.left, right)
+            case _:
+                return node
+        negated = isinstance(node.ops[0], ast.NotIn | ast.IsNot)
+        return _expression(f"{HELPERS}.not_(_)", node, call) if negated else call
 
     def _owned(self, node: ast.expr) -> Any:
         return _expression(f"{HELPERS}.owned(_)", node, self.generic_visit(node))

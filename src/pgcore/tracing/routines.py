@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from . import functions
 from .arrays import (
     ROUTINES,
+    TracedArray,
     as_array,
     cast,
     concrete,
@@ -18,7 +20,7 @@ from .arrays import (
     unsupported,
 )
 from .indexing import entry_of, place_among
-from .symbols import real, truth
+from .symbols import is_truth, real, truth
 
 LARGEST = np.finfo(float).max
 
@@ -28,27 +30,23 @@ def array(x: Any, dtype: Any = None, *, ndmin: int = 0, **options: Any) -> Any:
     made = as_array(np.array(x, object, ndmin=ndmin))
     if any(np.ndim(entry) for entry in made.flat):
         raise ValueError("np.array was given rows of different lengths.")
-    return made if dtype is None else cast(made, dtype)
+    if dtype is None and (all(map(is_truth, made.flat)) or not any(map(is_truth, made.flat))):
+        return made
+    return cast(made, dtype or float)
 
 
 @implements(np.asarray, np.asanyarray, np.ascontiguousarray)
 def asarray(x: Any, dtype: Any = None, **options: Any) -> Any:
-    same = isinstance(x, np.ndarray) and (dtype is None or np.dtype(dtype) == np.float64)
-    return as_array(x) if same and dtype is None else _same_if_equal(x, array(x, dtype), same)
-
-
-def _same_if_equal(x: Any, converted: Any, may_share: bool) -> Any:
     """Where NumPy would make no copy, a change to the result must show in the original."""
-    symbols = zip(x.flat, converted.flat, strict=True) if may_share else ()
-    return (
-        x
-        if may_share and all(a is b or type(a) is type(b) is np.float64 for a, b in symbols)
-        else converted
-    )
+    if isinstance(x, TracedArray):
+        floats = not (x.whole or any(map(is_truth, x.flat)))
+        if dtype is None or (floats and np.dtype(dtype) == np.float64):
+            return x
+    return array(x, dtype)
 
 
-for kind in np.float64, np.float32, np.int64, np.int32, np.bool_:
-    ROUTINES[kind] = lambda x, kind=kind: cast(x, kind)
+for kind in {np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]}:
+    ROUTINES[kind] = partial(cast, dtype=kind)
 
 
 @implements(np.full)
@@ -58,7 +56,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 @implements(np.full_like)
 def full_like(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full(np.shape(x) if shape is None else shape, fill_value, dtype or float)
+    x = as_array(x)
+    own = bool if all(map(is_truth, x.flat)) else int if x.whole else float
+    return full(x.shape if shape is None else shape, fill_value, dtype or own)
 
 
 @implements(np.zeros_like, np.empty_like)

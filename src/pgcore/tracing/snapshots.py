@@ -25,6 +25,9 @@ class Snapshot:
     def now(self) -> list[Contents]:
         return [_contents_of(container) for container in self.containers]
 
+    def holds(self, x: Any) -> bool:
+        return any(x is container for container in self.containers)
+
     def changed(self) -> bool:
         return not all(map(same, self.contents, self.now()))
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .errors import Impossible, refusal
+from .errors import as_pythons_own, refusal
 from .graph import MAX_OPERATIONS, TOO_LARGE, Graph
 
 MOST_RECORDED = 12 * MAX_OPERATIONS  # counting repeats, which add nothing to the graph
@@ -43,18 +43,32 @@ class Trace:
     unrolls: bool = False  # whether `repeat` is a plain loop, so that it has derivatives
     graph: Graph = field(default_factory=Graph)
     outside: set[int] = field(default_factory=set)  # the ids of what the function must not change
-    forced: dict[int, bool] = field(default_factory=dict)  # the conditions of the present path
-    decided: dict[int, bool] = field(default_factory=dict)  # and those met so far
-    paths: int = 0  # that have been begun
-    chose_none: bool = False  # whether this path has taken None in place of a value
-    failed: Any = False  # where it has raised an error so far
-    normals: list[bool] = field(default_factory=list)  # of each random number, or else uniform
-    drawn: int = 0  # how many of those it has passed
-    first_draw: Any = 0.0  # the row where they begin, which moves on in a loop
     depth: int = 0  # of `repeat`
     recorded: int = 0
     sealed: bool = False  # on a second call, which must do just what the first did
     met_float32: bool = False
+
+    # The present path. See branches.py.
+    forced: dict[int, bool] = field(default_factory=dict)  # its conditions
+    decided: dict[int, bool] = field(default_factory=dict)  # and those met so far
+    paths: int = 0  # that have been begun
+    chose_none: bool = False  # whether it has taken None in place of a value
+    failed: Any = False  # where it has raised an error so far
+    catching: int = 0  # how many `try` blocks it is in
+    swallowed: Exception | None = None  # a refusal that one of those may have caught
+
+    # Its random numbers.
+    normals: list[bool] = field(default_factory=list)  # for each one, or else it is uniform
+    drawn: int = 0  # how many of those it has passed
+    first_draw: Any = 0.0  # the row where they begin, which moves on in a loop
+
+    # Copies that are originals in Python. See aliases.py and joins.py.
+    links: dict[int, list[Any]] = field(default_factory=dict)  # by the id of an array's memory
+    stale: set[int] = field(default_factory=set)
+    shared: list[tuple[int, Any, Any]] = field(
+        default_factory=list
+    )  # a node, a container, its parts
+    unjoinable: set[int] = field(default_factory=set)  # the nodes that must choose a path instead
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -207,7 +221,7 @@ class Symbol:
         for choice in range(self.choices):
             if self == choice:
                 return choice
-        raise Impossible
+        raise as_pythons_own(IndexError("no lane takes this path"))
 
     def __hash__(self) -> int:
         return self.__index__()

@@ -1,6 +1,7 @@
 """What Python's own syntax and built-in functions mean for simulated values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 
 from .arrays import TracedArray, as_array, cast, concrete, is_symbolic, owned
 from .branches import as_condition, branch
-from .errors import refusal
-from .functions import both, either, negation, where
+from .errors import TraceError, refusal
+from .functions import both, either, negation, require, where
 from .indexing import getitem, within
 from .symbols import Symbol, current, is_number, is_truth
 
@@ -41,6 +42,39 @@ def holds(test: Any) -> bool:
     return bool(condition)
 
 
+def contains(x: Any, container: Any) -> Any:
+    listed = isinstance(container, list | tuple | set | frozenset | range | np.ndarray)
+    if listed and is_number(x) and (is_symbolic(x) or is_symbolic(container)):
+        return reduce(either, (x == member for member in container if is_number(member)), False)
+    return x in container
+
+
+def identical(x: Any, constant: bool) -> bool:
+    """`x is True`, or `x is False`."""
+    if type(x) is Symbol and is_truth(x):
+        raise refusal("`is True` and `is False` do not work on NumPy's truths. Write `if x:`.")
+    return x is constant
+
+
+@contextmanager
+def catching(arithmetic: bool) -> Iterator[None]:
+    """Held in a `try` block, whose handlers may be for `arithmetic` errors."""
+    trace = current()
+    recorded, trace.catching = trace.recorded, trace.catching + 1
+    try:
+        yield
+        if arithmetic and trace.recorded > recorded:
+            raise refusal(
+                "compiled arithmetic gives infinity or NaN, and raises nothing that could be "
+                "caught here. Test the value with `if`."
+            )
+    except TraceError as error:
+        trace.swallowed = error
+        raise
+    finally:
+        trace.catching -= 1
+
+
 def item(container: Any, key: Any) -> Any:
     if type(container) is Symbol:
         return owned(as_array(container)[key])
@@ -58,7 +92,7 @@ def item(container: Any, key: Any) -> Any:
     if type(key) is Symbol and isinstance(container, Mapping):
         entries = [(name, x) for name, x in container.items() if is_number(name)]
         known = reduce(either, (key == name for name, _ in entries), False)
-        current().failed = either(current().failed, negation(known))
+        require(known, KeyError("no such key"))
         return _entry(key, entries)
     found = container[key]
     return owned(found) if container is np.r_ or container is np.c_ else found

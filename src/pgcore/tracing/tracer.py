@@ -17,6 +17,7 @@ from .symbols import Trace, current, real
 from .watch import Watch
 
 Run: TypeAlias = Callable[[Trace], list[Any]]
+Summary: TypeAlias = tuple[Formula, list[bool]]  # and the kinds of its random numbers
 
 # Saved runs name a digest by this. Change it when the same function would give other nodes.
 DIGEST = "formula-1"
@@ -32,7 +33,7 @@ class Tracer:
     def __init__(self, owner: str, remedy: str, functions: list[Any]) -> None:
         self._owner, self._remedy, self._functions = owner, remedy, functions
         self._watch = Watch(functions)
-        self._traced: list[tuple[Run, bool, Any]] = []
+        self._traced: list[tuple[Run, bool, Summary]] = []
         self._met_float32 = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,6 +61,7 @@ class Tracer:
         self, run: Run, in_python: Callable[[], object], unrolls: bool = False
     ) -> tuple[Trace, list[Any]]:
         """`run` calls the functions on inputs of the trace, and `in_python` on plain numbers."""
+        self.require_unchanged()
         with self.calling():
             try:
                 trace, results = self._twice(run, unrolls)
@@ -80,6 +82,8 @@ class Tracer:
         trace = Trace(unrolls, outside=set(self._watch.reached))
         with trace.active():
             results = run(trace)
+            if trace.swallowed:
+                raise trace.swallowed
             self._watch.refuse_changes()
             trace.sealed, trace.recorded = True, 0
             if list(map(trace.index, run(trace))) != list(map(trace.index, results)):
@@ -91,18 +95,21 @@ class Tracer:
         """Raise ValueError if something that the functions read has changed what they compute."""
         if not (changed := self._watch.changed()):
             return
-        before, self._watch = self._watch, Watch(self._functions)
+        now = Tracer(self._owner, self._remedy, self._functions)
+        if not all(now.gives(*traced) for traced in self._traced):
+            names = ", ".join(f"`{name}`" for name in dict.fromkeys(changed) if name)
+            raise ValueError(
+                f"{names or 'a value'} changed after the {self._owner} was compiled, which fixed "
+                f"what its functions read. Make a new {self._owner}, or put the old value back."
+            )
+        self._watch = Watch(self._functions)
+
+    def gives(self, run: Run, unrolls: bool, summary: Summary) -> bool:
         try:
             with self.calling():
-                if all(_summary(*self._twice(*how)) == then for *how, then in self._traced):  # type: ignore[arg-type]
-                    return
-        except Exception:  # they could be traced before, so this is a change too
-            pass
-        self._watch, names = before, ", ".join(f"`{x}`" for x in dict.fromkeys(changed) if x)
-        raise ValueError(
-            f"{names or 'a value'} changed after the {self._owner} was compiled, which fixed what "
-            f"its functions read. Make a new {self._owner}, or put the old value back."
-        )
+                return _summary(*self._twice(run, unrolls)) == summary
+        except Exception:  # it could be traced before, so this is a change too
+            return False
 
     def check(
         self,
@@ -113,12 +120,16 @@ class Tracer:
         outputs: list[str],
     ) -> None:
         """Raise TraceError unless the compiled function gives what Python does, for each row."""
+        if not len(inputs):
+            return
         found = in_lanes(inputs)
         expected = found.copy()
         with self.calling():
             for row, out in zip(inputs, expected, strict=True):
                 try:
                     out[:] = in_python(row)
+                except ArithmeticError:  # of a Python float, where NumPy's gives infinity
+                    pass
                 except Exception:
                     if np.isfinite(out).all():  # or else the compiled code has failed too
                         raise
@@ -128,9 +139,8 @@ class Tracer:
                 i, j = np.argwhere(~agree)[0]
                 raise TraceError(
                     f"compiled, {name} gives {found[i, j]} for {outputs[j]}, but in Python it "
-                    f"gives {expected[i, j]}. Look for an array of integers that rounds what is "
-                    "assigned to it, an array that is changed under a second name, or a test of "
-                    "a value's type."
+                    f"gives {expected[i, j]}. Look for a test of a value's type, or for a state "
+                    "whose array of integers cuts off what is assigned to it."
                 )
 
     def _allowance(self, inputs: Array, found: Array, in_lanes: Callable[[Array], Array]) -> Array:
@@ -143,9 +153,8 @@ class Tracer:
         moves = abs(in_lanes(np.concatenate(nudged)).reshape(-1, *found.shape) - found)
         sizes = np.where(np.isfinite(found), abs(found), 0)
         floor = rounding / 100 * max(sizes.max(initial=0), abs(inputs).max(initial=0))
-        return np.asarray(
-            tolerance * sizes.max(axis=0) + floor + 10 * np.nan_to_num(moves).max(axis=0)
-        )
+        sensitivity = np.nan_to_num(moves).max(axis=0)
+        return np.asarray(tolerance * sizes.max(axis=0) + floor + 10 * sensitivity)
 
 
 def on_every_path(run: Callable[[], list[Any]]) -> list[Any]:
@@ -174,7 +183,7 @@ def probes_for(program: Program) -> int:
     return min(MOST_PROBES, max(FEWEST_PROBES, PROBED_WORK // (1 + program.operations)))
 
 
-def _summary(trace: Trace, results: list[Any]) -> tuple[Formula, list[bool]]:
+def _summary(trace: Trace, results: list[Any]) -> Summary:
     outputs = {(0, row): trace.index(x) for row, x in enumerate(results)}
     return trace.graph.formula(outputs), trace.normals.copy()
 

@@ -125,6 +125,8 @@ class Watch:
         names = self._mentioned | WRAPPED
         if not isinstance(x, ModuleType):  # operators are not named, and `vars` names nothing
             names |= {name for name in own if name.startswith("__") or is_number(own[name])}
+        if not self._is_users(kind):  # its properties may give any of its arrays
+            names |= {name for name in own if isinstance(own[name], np.ndarray)}
         names = set(self._present(own, names - {"__annotations__", "__dataclass_fields__"}))
         if isinstance(x, type):
             yield from self._held(ClassAttributes(x, sorted(names)))
