@@ -17,6 +17,8 @@ import scipy.signal
 import scipy.stats
 import simulators
 from gymnasium.utils.env_checker import check_env
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pgcore as pg
 import pgcore.gym
@@ -198,6 +200,10 @@ DISTRIBUTIONS = {
     "geometric": (lambda rng, one: rng.geometric(0.2), scipy.stats.geom(0.2)),
     "negative": (lambda rng, one: rng.negative_binomial(4, 0.3), scipy.stats.nbinom(4, 0.3)),
     "shuffled": (lambda rng, one: rng.permutation([3, 4, 5])[1], scipy.stats.randint(3, 6)),
+    "distinct": (
+        lambda rng, one: 6 - rng.choice(4, 3, replace=False).sum(),
+        scipy.stats.randint(0, 4),
+    ),
     "substeps": (
         lambda rng, one: pg.repeat(
             4,
@@ -304,13 +310,9 @@ def test_a_saved_run_knows_its_simulator(tmp_path):
 
 def test_a_formulas_digest_is_that_of_saved_runs():
     """If this fails, saved runs would be refused: restore the nodes, or rename tracer.DIGEST."""
-    settings = simulators.cart_pole().settings() | {
-        "swimmer": simulators.swimmer().settings()["formula-1 of step"]
-    }
-    assert (settings["formula-1 of step"], settings["swimmer"]) == (
-        ("e6acc3aa933cb28a",),
-        ("18a12ee9ef30df86",),
-    )
+    twins = simulators.cart_pole(), simulators.pendulum(), simulators.swimmer()
+    digests = [x.settings()["formula-1 of step"][0] for x in twins]
+    assert digests == ["e6acc3aa933cb28a", "ea2fb451ee783cfc", "530502d428fed850"]
 
 
 @BOTH_WAYS
@@ -493,3 +495,42 @@ def test_a_large_graph_with_many_elementary_functions_is_right():
         return x / 10, x[0]
 
     assert_same_episodes(task_of(chain, horizon=3), task_of(chain, horizon=3, compile=False), THETA)
+
+
+def stirred(operations, values):
+    """Each operation is a ufunc or a count of rounds, with the places of its arguments."""
+    values = list(values)
+    for i, (kind, *places) in enumerate(operations):
+        a, b = (values[place % len(values)] for place in places)
+        if isinstance(kind, np.ufunc):
+            values.append(np.tanh(kind(a, b)))
+        else:
+            inner = [x for x in operations[i + 1 : i + 6] if kind == 2 or x[0] not in (2, 3)][:4]
+            values += pg.repeat(
+                kind, lambda y, ops=inner, x=tuple(values): stirred(ops, [*x, *y])[:-3:-1], [a, b]
+            )
+    return values
+
+
+KINDS = st.sampled_from([np.add, np.subtract, np.multiply, np.hypot, np.maximum] * 2 + [2, 3])
+PLACES = st.integers(-20, 20)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(KINDS, PLACES, PLACES), max_size=25),
+    st.lists(PLACES, min_size=6, max_size=6),
+)
+def test_a_random_step_with_loops_equals_python_though_it_overwrites_its_inputs(operations, kept):
+    def random_step(x, u):
+        values = stirred(operations, [*x, u[0]])
+        *state, reward = (values[place % len(values)] for place in kept)
+        return state, reward
+
+    task = task_of(random_step, lambda rng: rng.normal(size=5), horizon=1)
+    batch = task.rollout(np.zeros(5), 53, rng=0)
+    for i in 0, 9, 52:
+        state, reward = random_step(batch.states[i, 0], batch.actions[i, 0])
+        np.testing.assert_allclose(
+            [*batch.final_states[i], batch.returns[i]], [*state, reward], atol=1e-12
+        )

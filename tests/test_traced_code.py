@@ -380,6 +380,14 @@ def simulated_indices(x):
 
 
 @case(needs_source=True)
+def windows(x):
+    i = 1 + int(abs(x[0])) % 2
+    points, spacing = np.linspace(x[0], x[1], 3, retstep=True)
+    found = KNOTS[i : i + 5], x[i - 1 : i + 2], TABLE[i : 2 + i, i + 3 : i + 5], TABLE[i, i : i + 2]
+    return np.hstack([*map(np.ravel, found), points, spacing])
+
+
+@case(needs_source=True)
 def twenty_conditions(x):
     total = 0.0
     for k in range(20):
@@ -624,6 +632,7 @@ REFUSED = {
     "attribute": (Filter(), "`last` is kept", "self.last ="),
     "buffer": (fills_a_buffer, "make any array within", "BUFFER[0] ="),
     "count": (lambda x: [sum(range(int(x[0])))], "cannot be a count", "range(int"),
+    "length": (lambda x: [KNOTS[: int(x[0])].sum()], "a length", "KNOTS[: int"),
     "mask": (lambda x: [x[x > 0].std()], r"np\.where", "x[x > 0]"),
     "truths": (lambda x: [(x[0] > 0) + (x[1] > 0)], r"int\(a\) \+ int\(b\)", "(x[0] > 0) +"),
     "repeat": (sums_outside_repeat, "changes a value outside", "pg.repeat(3"),

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._base import checks as check
 from .._base.checks import Array
-from ..tracing.layout import Layout, all_numbers_in, numbers_in
+from ..tracing.layout import Layout, all_numbers_in, one_number_in
 from ..tracing.randomness import PythonGenerator
 from ..tracing.signatures import Caller
-from ..tracing.symbols import is_tracing, is_truth, truth
+from ..tracing.symbols import is_truth, truth
 
 
 class Dynamics:
@@ -20,9 +20,9 @@ class Dynamics:
     ) -> None:
         self._step = Caller("step", step, ("state", "action"), ("rng",))
         self._reset = Caller("reset", reset, (), ("rng",))
-        self._observe = (
-            None if observe is None else Caller("observe", observe, ("state",), ("rng",))
-        )
+        self._observe = None
+        if observe is not None:
+            self._observe = Caller("observe", observe, ("state",), ("rng",))
         self._action = Layout(kind="i") if actions is None else Layout(shape=(actions,))
         self._bounds = bounds
 
@@ -32,11 +32,10 @@ class Dynamics:
         self.layout = Layout.of(state := self._reset(rng), "the state from reset")
         self.size = check.integer("the size of the state", self.layout.size, 1, check.MAX_WIDTH)
         self.first_state = self.layout.flatten(state, "the state from reset")
-        self.shown = len(self.observation(np.array(self.first_state, float), rng))
+        self.shown = len(self.observation(self.first_state, rng))
         """The numbers that `observe` gives, which go in front of the state's own in a row."""
-        check.integer(
-            "the size of the observation", self.shown, bool(self._observe), check.MAX_WIDTH
-        )
+        if self._observe is not None:
+            check.integer("the size of the observation", self.shown, 1, check.MAX_WIDTH)
 
     def start(self, rng: Any) -> list[Any]:
         state = self.layout.flatten(self._reset(rng), "the state from reset")
@@ -44,8 +43,9 @@ class Dynamics:
 
     def advance(self, state: Any, action: Any, rng: Any) -> list[Any]:
         """After the state and the observation come the reward and whether the episode ended."""
-        action = self._action.build(action) if self._action.shape or not is_tracing() else action[0]
-        action = action if self._bounds is None else np.clip(action, *self._bounds)
+        action = self._action.build(action)
+        if self._bounds is not None:
+            action = np.clip(action, *self._bounds)
         result = self._step(self.layout.build(state), action, rng)
         if not isinstance(result, tuple) or len(result) not in (2, 3):
             found = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
@@ -53,7 +53,8 @@ class Dynamics:
                 f"step must return (state, reward) or (state, reward, ended), got {found}."
             )
         following = self.layout.flatten(result[0], "the state from step")
-        reward, ended = _one(result[1], "the reward"), _one((*result, False)[2], "the flag ended")
+        reward = one_number_in(result[1], "the reward from step")
+        ended = len(result) == 3 and one_number_in(result[2], "the flag ended from step")
         if is_truth(reward) and not is_truth(ended):
             raise TypeError("step must return the reward before the flag ended, not after it.")
         return [*following, *self.observation(following, rng), reward, truth(ended)]
@@ -61,8 +62,7 @@ class Dynamics:
     def observation(self, state: Any, rng: Any) -> list[Any]:
         if self._observe is None:
             return []
-        numbers = state if is_tracing() else np.array(state, float)
-        seen = all_numbers_in(self._observe(self.layout.build(numbers), rng), "the observation")
+        seen = all_numbers_in(self._observe(self.layout.build(state), rng), "the observation")
         if len(seen) != getattr(self, "shown", len(seen)):
             raise ValueError(f"observe must always give {self.shown} numbers, got {len(seen)}.")
         return seen
@@ -75,10 +75,3 @@ class Dynamics:
 def some_generator() -> PythonGenerator:
     source = np.random.default_rng(0)
     return PythonGenerator(lambda normal: source.standard_normal() if normal else source.random())
-
-
-def _one(x: Any, name: str) -> Any:
-    numbers = numbers_in(x, f"{name} from step")
-    if len(numbers) != 1:
-        raise ValueError(f"{name} from step must be one number, got {len(numbers)}.")
-    return numbers[0]

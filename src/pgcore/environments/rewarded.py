@@ -9,7 +9,7 @@ import numpy as np
 from .._base.checks import Array
 from .._kernels.layouts import Constants
 from .._kernels.tables import address_in
-from ..tracing.layout import Layout, numbers_in
+from ..tracing.layout import Layout, one_number_in
 from ..tracing.plain import compile_plain, unknown_observations
 from ..tracing.signatures import Caller
 from ..tracing.symbols import is_tracing
@@ -40,10 +40,8 @@ class WithReward(Declared):
         call = Caller("reward", reward, ("state", "action"), ("next_state", "reward"))
         self.environment, self._inner = environment, environment.table()
         vars(self).update({name: getattr(environment, name) for name in SHARED})
-        self.dt, self.discount = (
-            getattr(environment, "dt", None),
-            getattr(environment, "discount", 1.0),
-        )
+        self.dt = getattr(environment, "dt", None)
+        self.discount = getattr(environment, "discount", 1.0)
         vars(self)["scratch"] = environment.scratch + environment.states
         state, choices = Layout(shape=(self.states,)), self.choices
         action = Layout(kind="i") if choices else Layout(shape=(self.actions,))
@@ -51,13 +49,8 @@ class WithReward(Declared):
         def run(before: Any, taken: Any, after: Any, own: Any) -> list[Any]:
             if choices and is_tracing():
                 taken[0].choices = choices
-            numbers = numbers_in(
-                call(state.build(before), action.build(taken), state.build(after), own[0]),
-                "the reward",
-            )
-            if len(numbers) != 1:
-                raise ValueError(f"the reward must be one number, got {len(numbers)}.")
-            return numbers
+            result = call(state.build(before), action.build(taken), state.build(after), own[0])
+            return [one_number_in(result, "the reward")]
 
         self._tracer = Tracer("WithReward", "write a Simulator with compile=False", [reward])
         self._program = compile_plain(self._tracer, "reward", run, self._examples(), into=REWARD)

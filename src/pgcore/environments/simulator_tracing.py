@@ -73,10 +73,8 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
     stored: dict[int, Place] = {}
 
     def on_symbols(trace: Trace) -> list[Any]:
-        state, action = (
-            trace.inputs(STATE, dynamics.shown + dynamics.size),
-            trace.inputs(ACTION, width),
-        )
+        state = trace.inputs(STATE, dynamics.shown + dynamics.size)[dynamics.shown :]
+        action = trace.inputs(ACTION, width)
         action[0].choices = space.size if isinstance(space, Discrete) else 0
 
         def advance(state: list[Any]) -> list[Any]:
@@ -85,15 +83,13 @@ def _compile_step(tracer: Tracer, dynamics: Dynamics, space: Space) -> tuple[Com
             trace.failed, trace.drawn = False, 0
             return explore(lambda: dynamics.advance(state, action, TracedGenerator()))
 
-        *numbers, reward, ended = with_truths(
-            advance, state[dynamics.shown :], dynamics.first_state
-        )
+        *numbers, reward, ended = with_truths(advance, state, dynamics.first_state)
         return [*numbers, where(trace.failed, np.nan, reward), ended]
 
-    first_state = np.array(dynamics.first_state, float)
-    trace, results = tracer.trace(
-        on_symbols, lambda: dynamics.advance(first_state, np.zeros(width), some_generator())
-    )
+    def in_python() -> None:
+        dynamics.advance(dynamics.first_state, np.zeros(width), some_generator())
+
+    trace, results = tracer.trace(on_symbols, in_python)
     *_, reward, ended = results
     terminates = type(ended) is Symbol or bool(ended)
     buffers = {STATE: dynamics.as_row(results), REWARD: [reward], ENDED: [ended] * terminates}

@@ -20,7 +20,7 @@ from ..features import Raw
 from ..tracing.program import Program
 from ..tracing.tracer import DIGEST, Tracer
 from .base import Policy, Steps
-from .distributions import Categorical, Distribution, Gaussian
+from .distributions import Categorical, Gaussian
 from .law_parameters import Parameters
 from .law_tracing import Formula, Programs, compile_law
 from .scores import WIDTH, KernelScores, Scores
@@ -60,22 +60,15 @@ class ControlLaw(Policy):
         self._parameters = Parameters(theta, bounds, scales)
         self._formula: Formula | None = Formula(function, self._parameters, memory)
         self._tracer = Tracer("ControlLaw", "subclass pgcore.Policy", [function])
-        self._noise: dict[str, Any] = (
-            {} if sigma is None else {"sigma": check.finite_array("sigma", sigma).copy()}
-        )
-        self._noise |= {"learn_sigma": True} if check.flag("learn_sigma", learn_sigma) else {}
+        self._noise: dict[str, Any] = {}  # the arguments of its Gaussian, where they were given
+        if sigma is not None:
+            self._noise["sigma"] = check.finite_array("sigma", sigma).copy()
+        if check.flag("learn_sigma", learn_sigma):
+            self._noise["learn_sigma"] = True
         self._scored = bool(np.all(self._noise.get("sigma", True)))
         self._compiled: dict[int, Programs] = {}
-        self._again = partial(
-            type(self),
-            function,
-            theta,
-            sigma,
-            memory=memory,
-            bounds=bounds,
-            scales=scales,
-            learn_sigma=learn_sigma,
-        )
+        options = {"memory": memory, "bounds": bounds, "scales": scales} | self._noise
+        self._again = partial(type(self), function, theta, **options)
         self.n_weights = self._parameters.size
         if inputs is not None:
             self._place(check.integer("inputs", inputs, 1, check.MAX_WIDTH), discrete=False)
@@ -114,18 +107,19 @@ class ControlLaw(Policy):
         return outputs.reshape(*states.shape[:-1], law.outputs)
 
     def outputs_along(self, theta: Array, steps: Steps) -> Array:
-        outputs, _ = self._along(self._programs.forward, theta, steps, kept=0)
+        outputs = self._along(self._programs.forward, theta, steps, np.empty((0, 0)))
         if not check.all_finite(outputs):
             raise ValueError("the states and theta must give finite actions through the law.")
         return outputs
 
     def scores_along(self, theta: Array, steps: Steps, noise: Array) -> Scores:
         self.require_unchanged()
-        programs, records = self._programs, steps.observations
-        if programs.memories:
-            _, records = self._along(programs.sensitive, theta, steps, programs.memories)
-        table = self._kernel(inputs=self.inputs + programs.memories, traces=0)
-        return KernelScores(table, theta, records, noise, steps.spans)
+        records, width = self.features_along(steps), self.inputs + self._programs.memories
+        if self._programs.memories:  # then a step's record has that too, as in law.pyx
+            check.fits("The law's memory at every step", 8 * len(records) * width)
+            records = np.pad(records, [(0, 0), (0, self._programs.memories)])
+            self._along(self._programs.sensitive, theta, steps, records[:, self.inputs :])
+        return KernelScores(self._kernel(width, traces=0), theta, records, noise, steps.spans)
 
     def features_along(self, steps: Steps) -> Array:
         return np.asarray(steps.observations) if self.inputs else np.empty((steps.spans.rows, 0))
@@ -139,10 +133,8 @@ class ControlLaw(Policy):
     def parameter_bounds(self) -> tuple[Array, Array] | None:
         if self._parameters.bounds is None:
             return None
-        (low, high), free = (
-            self._parameters.bounds,
-            np.full(self.n_parameters - self.n_weights, np.inf),
-        )
+        low, high = self._parameters.bounds
+        free = np.full(self.n_parameters - self.n_weights, np.inf)
         return np.append(low, -free), np.append(high, free)
 
     def placed_in(self, environment: Environment) -> Self:
@@ -171,11 +163,13 @@ class ControlLaw(Policy):
         """Once compiled it leaves its function behind, which may be a lambda."""
         if "_programs" not in vars(self):
             return self._again, ()
-        return (
-            object.__new__,
-            (type(self),),
-            self.__getstate__() | {"_formula": None, "_again": None},
-        )
+        state = self.__getstate__() | {"_formula": None, "_again": None}
+        return object.__new__, (type(self),), state
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("function", "theta", "sigma", "memory", "bounds", "scales", "learn_sigma"):
+            raise AttributeError(f"{name} is read-only; make a new {type(self).__name__}.")
+        super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -213,9 +207,10 @@ class ControlLaw(Policy):
         self._programs = self._compiled[inputs]
         self.inputs, self.outputs = inputs, self._programs.outputs
         self.linear = self._programs.linear
-        self.distribution: Distribution = (
-            Categorical(self.outputs) if discrete else Gaussian(self.outputs, **self._noise)
-        )
+        if discrete:
+            self.distribution = Categorical(self.outputs)
+        else:
+            self.distribution = Gaussian(self.outputs, **self._noise)
 
     def _for_states(self, states: Array) -> Self:
         law = self
@@ -230,33 +225,18 @@ class ControlLaw(Policy):
         law.require_unchanged()
         return law
 
-    def _along(
-        self, program: Program, theta: Array, steps: Steps, kept: int
-    ) -> tuple[Array, Array]:
-        """Each step's outputs, and its observation with the first so many numbers of memory."""
+    def _along(self, program: Program, theta: Array, steps: Steps, memory_out: Array) -> Array:
+        """Each step's outputs. `memory_out` gets the memory before it, if it has columns."""
         self.require_unchanged()
-        rows, seen = steps.spans.rows, np.ascontiguousarray(self.features_along(steps))
-        check.last_axis("states", seen, self.inputs)
-        check.fits("The law's memory at every step", 8 * rows * (self.outputs + self.inputs + kept))
-        outputs, records = (
-            np.empty((rows, self.outputs)),
-            np.empty((rows, kept and self.inputs + kept)),
-        )
-        if kept:
-            records[:, : self.inputs] = seen
-        weights, memories = np.ascontiguousarray(theta[: self.n_weights]), self._programs.memories
-        spans, memory_out = steps.spans.longest_first, records[:, self.inputs :]
+        seen = check.last_axis("states", self.features_along(steps), self.inputs)
+        outputs = np.empty((len(seen), self.outputs))
+        weights = np.ascontiguousarray(theta[: self.n_weights])
+        episodes = seen, *steps.spans.longest_first
+        memories = self._programs.memories
         run_along(
-            program.address,
-            program.operations,
-            weights,
-            seen,
-            *spans,
-            memories,
-            outputs,
-            memory_out,
+            program.address, program.operations, weights, *episodes, memories, outputs, memory_out
         )
-        return outputs, records
+        return outputs
 
     def _new_table(self) -> PolicyTable:
         memories = self._programs.memories

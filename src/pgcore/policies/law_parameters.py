@@ -94,8 +94,4 @@ def as_arrays(values: Any, name: str) -> Any:
 
 def _filled(name: str, given: Any, shape: tuple[int, ...]) -> Array:
     array = check.finite_array(name, given)
-    return (
-        np.full(shape, array).ravel()
-        if not array.ndim
-        else check.shaped(name, array, shape).flatten()
-    )
+    return check.shaped(name, array if array.ndim else np.full(shape, array), shape).flatten()

@@ -7,6 +7,7 @@ that can differ from 0 are kept.
 
 from functools import reduce
 from itertools import pairwise
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +55,8 @@ class Formula:
 
     def __init__(self, function: Any, parameters: Parameters, memory: Any) -> None:
         names = ("theta", "observation", "memory")[: 2 + (memory is not None)]
-        self._call, self.parameters = (
-            Caller("function", function, names, by_name=("step",)),
-            parameters,
-        )
+        self._call = Caller("function", function, names, by_name=("step",))
+        self.parameters = parameters
         structured = type(memory) is not list and parts_of(memory) is not None
         if not (memory is None or structured or is_number(memory)):
             memory = as_arrays(memory, "memory")
@@ -69,9 +68,7 @@ class Formula:
     def __call__(self, theta: Any, observation: Any, remembered: Any) -> list[Any]:
         size, parameters = len(self.first_memory), self.parameters
         memory, clock = list(remembered[:size]), list(remembered[size:])
-        values = parameters.layout.build(
-            [x * scale for x, scale in zip(theta, parameters.scales, strict=True)]
-        )
+        values = parameters.layout.build(list(map(mul, theta, parameters.scales)))
         arguments = [values, Layout(shape=(len(observation),)).build(observation)]
         step, ticked = Layout(kind="i").build(clock or [0.0]), [x + 1 for x in clock]
         if self._layout is None:
@@ -81,11 +78,8 @@ class Formula:
         result = self._call(*arguments, self._layout.build(memory), step)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(f"a law with memory must return (action, memory), got {result!r}.")
-        return (
-            self._layout.flatten(result[1], "the memory")
-            + ticked
-            + numbers_in(result[0], "the action")
-        )
+        memory = self._layout.flatten(result[1], "the memory")
+        return memory + ticked + numbers_in(result[0], "the action")
 
 
 def compile_law(tracer: Tracer, formula: Formula, inputs: int, scored: bool) -> Programs:

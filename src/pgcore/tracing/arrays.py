@@ -120,6 +120,8 @@ def is_symbolic(x: Any) -> bool:
         return x.dtype == object and Symbol in map(type, x.flat)
     if isinstance(x, list | tuple):
         return any(map(is_symbolic, x))
+    if type(x) is slice:
+        return is_symbolic((x.start, x.stop))
     return type(x) is Symbol or hasattr(x, "symbolic_mask")
 
 

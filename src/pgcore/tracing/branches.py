@@ -40,11 +40,8 @@ def branch(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
     """The result of one function or the other, and likewise all that they change."""
     condition, trace = as_condition(test), current()
     if type(condition) is Symbol and condition.index not in trace.unjoinable:
-        snapshot, start, decided = (
-            Snapshot(if_true, if_false),
-            _standing(None),
-            trace.decided.copy(),
-        )
+        snapshot = Snapshot(if_true, if_false)
+        start, decided = _standing(None), trace.decided.copy()
         try:
             outcome = _both_ways(condition, snapshot, if_true, if_false)
         except Unlike as unlike:
@@ -82,18 +79,20 @@ def explore(run: Callable[[], list[Any]]) -> list[Any]:
     forced, decided, paths, shared = trace.forced, trace.decided, trace.paths, len(trace.shared)
 
     def below(path: dict[int, bool]) -> Outcome:
-        trace.forced, trace.decided, trace.paths = path, decided.copy(), trace.paths + 1
-        trace.chose_none = False
+        trace.forced, trace.decided, trace.chose_none = path, decided.copy(), False
         outcome = _attempt(run, start)
         new = [condition for condition in trace.decided if condition not in path]
-        while new:
-            last = Symbol(trace, new.pop())
-            other = below(path | dict.fromkeys(new, True) | {last.index: False})
-            outcome = _joined(Join(last, Snapshot()), last, outcome, other)
+        trace.paths += len(new)  # the earliest go first, so that too many show soon
+        others = [
+            below(path | dict.fromkeys(new[:i], True) | {x: False}) for i, x in enumerate(new)
+        ]
+        for index, other in reversed(list(zip(new, others, strict=True))):
+            condition = Symbol(trace, index)
+            outcome = _joined(Join(condition, Snapshot()), condition, outcome, other)
         return outcome
 
     while True:
-        trace.paths = 0
+        trace.paths = 1
         outcome = below(decided.copy())
         misjoined = choosers_behind([*([] if outcome.error else outcome.value), outcome.failed])
         misjoined |= {

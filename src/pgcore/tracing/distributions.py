@@ -117,18 +117,15 @@ class Distributions:
             return _whole(1 + np.floor(self.exponential(-1 / np.log1p(-_array(p)), size)))
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-        if not replace:
-            return self._otherwise("choice")(a, size, replace, p)
         count = len(a) if isinstance(a, list | tuple | range) or np.ndim(a) else a
-        if p is None:
+        if not (replace or size is None):
+            if p is not None:
+                return self._otherwise("choice")(a, size, replace, p)
+            index = self._distinct(count, size)
+        elif p is None:
             index = self.integers(count, size=size)
-        elif np.shape(p) != (count,):
-            raise ValueError(f"p must have shape ({count},), got {np.shape(p)}.")
         else:
-            cumulative = np.cumsum(_array(p))
-            valid = np.all(_array(p) >= 0) & (abs(cumulative[-1] - 1) < LOOSE_SUM)
-            require(valid, ValueError("p must be probabilities that sum to 1."))
-            index = np.searchsorted(cumulative[:-1], self.random(size), "right")
+            index = self._weighted(count, size, _array(p))
         if type(index) is Symbol and type(count) is int:
             index.choices = count
         if count is a:
@@ -136,11 +133,26 @@ class Distributions:
         options = a if size is None else _array(a)
         return item(options, index) if is_symbolic(index) else options[index]
 
+    def _weighted(self, count: int, size: Any, p: Any) -> Any:
+        if np.shape(p) != (count,):
+            raise ValueError(f"p must have shape ({count},), got {np.shape(p)}.")
+        cumulative = np.cumsum(p)
+        valid = np.all(p >= 0) & (abs(cumulative[-1] - 1) < LOOSE_SUM)
+        require(valid, ValueError("p must be probabilities that sum to 1."))
+        return np.searchsorted(cumulative[:-1], self.random(size), "right")
+
+    def _distinct(self, count: int, size: Any) -> Any:
+        """Each is drawn from those that are left, and then moved past the earlier ones."""
+        wanted = check.integer(
+            "the size of a choice", math.prod(np.broadcast_shapes(size)), 0, count
+        )
+        drawn = [self.integers(count - i) for i in range(wanted)]
+        for i in reversed(range(wanted)):
+            drawn[i + 1 :] = [later + (later >= drawn[i]) for later in drawn[i + 1 :]]
+        return _array(drawn).reshape(size)
+
     def permutation(self, x: Any) -> Any:
-        if not np.ndim(x):
-            return np.argsort(self.random(x))
-        order = np.argsort(self.random(len(x)))
-        return item(_array(x), order) if is_symbolic(order) else _array(x)[order]
+        return self.choice(x, len(x) if np.ndim(x) else x, replace=False)
 
 
 def _variate(name: str, uniform: Any, *parameters: Any) -> Any:

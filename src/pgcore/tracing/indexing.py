@@ -9,9 +9,10 @@ import numpy as np
 
 from .aliases import link
 from .arrays import as_array, concrete, elementwise, implements, is_symbolic, unsupported
+from .errors import refusal
 from .functions import negation, require, where
 from .masks import Selection, mask_in, under
-from .symbols import Symbol, current, real, record
+from .symbols import NOT_AN_INTEGER, Symbol, current, is_number, real, record
 
 MOST_COMPARED = 8  # entries; a longer table of constants is quicker to look up
 MOST_COUNTED = 24  # and to search by halving
@@ -57,6 +58,9 @@ def within(index: Any, size: int) -> Any:
 @implements("getitem")
 def getitem(array: Any, key: Any) -> Any:
     """`array` may also be a plain table of any size."""
+    parts = key if type(key) is tuple else (key,)
+    if any(map(_is_window, parts)):
+        return _windows(array, parts)
     if (mask := mask_in(key, array.shape)) is not None:
         return Selection(as_array(array), mask)
     places, index = _places(array.shape, key)
@@ -72,6 +76,42 @@ def getitem(array: Any, key: Any) -> Any:
     if is_view and array.dtype == object:
         link(index, found, list(_views(array, key)))
     return found if found.ndim else found.item()
+
+
+def _is_window(part: Any) -> bool:
+    return type(part) is slice and is_symbolic(part)
+
+
+def _windows(array: Any, parts: tuple[Any, ...]) -> Any:
+    """Of slices such as `i : i + 5`. It is a copy, so it cannot be written to."""
+    if not all(type(x) is slice or is_number(x) for x in parts):
+        raise unsupported("A simulated slice beside an array, None or ...")
+    others = tuple(slice(None) if _is_window(x) else x for x in parts)
+    found = getitem(array, others) if is_symbolic(others) else array[others]
+    for axis, part in enumerate(x for x in parts if type(x) is slice):
+        if _is_window(part):
+            (base, start), (other_base, stop) = _offset_of(part.start), _offset_of(part.stop)
+            if base != other_base or part.step is not None:
+                raise refusal(NOT_AN_INTEGER)
+            require(part.start >= 0, IndexError("a simulated slice must start at 0 or later"))
+            indices = part.start + np.arange(int(stop - start))
+            found = np.moveaxis(getitem(np.moveaxis(found, axis, 0), indices), 0, axis)
+    found.flags.writeable = False
+    return found
+
+
+def _offset_of(x: Any) -> tuple[int | None, float]:
+    """A node, and the constant that is added to it."""
+    if type(x) is not Symbol:
+        return None, 0
+    node = x.trace.graph.nodes[x.index]
+    if node.operation in ("add", "subtract"):
+        a, b = map(x.trace.symbol, node.arguments)
+        a, b = (b, a) if node.operation == "add" and type(b) is Symbol else (a, b)
+        if type(b) is not Symbol:
+            base, offset = _offset_of(a)
+            return base, offset + (b if node.operation == "add" else -b)
+    return x.index, 0
 
 
 def _views(array: Any, key: Any) -> Iterator[Any]:
@@ -99,8 +139,10 @@ def setitem(array: Any, key: Any, value: Any) -> None:
 def _places(shape: tuple[int, ...], key: Any) -> tuple[Any, Any]:
     """The flat places for each value that the simulated indices may take, and which they take."""
     parts = list(key if type(key) is tuple else [key])
-    if any(part is None or part is Ellipsis for part in parts):
-        raise unsupported("A simulated index beside None or ...")
+    if any(part is None or part is Ellipsis or _is_window(part) for part in parts):
+        raise unsupported(
+            "A simulated index beside None or ..., or assigning to a simulated slice,"
+        )
     axes = [axis for axis, part in enumerate(parts) if is_symbolic(part)]
     index: Any = 0
     for axis in axes:

@@ -83,7 +83,9 @@ class Layout:
 
     def build(self, numbers: Any) -> Any:
         """The value that a user's function gets, whether it is being traced or run."""
-        return self.of_symbols(iter(numbers)) if is_tracing() else self.of_row(np.asarray(numbers))
+        if is_tracing():
+            return self.of_symbols(iter(numbers))
+        return self.of_row(np.asarray(numbers, float))
 
     def of_symbols(self, numbers: Iterator[Any]) -> Any:
         if self.maker:
@@ -119,6 +121,12 @@ def numbers_in(x: Any, name: str) -> list[Any]:
         entries = x.flat if isinstance(x, np.ndarray) else x
         return [number for entry in entries for number in numbers_in(entry, name)]
     raise TypeError(f"{name} must hold numbers, got {x!r}.")
+
+
+def one_number_in(x: Any, name: str) -> Any:
+    if len(numbers := numbers_in(x, name)) != 1:
+        raise ValueError(f"{name} must be one number, got {len(numbers)}.")
+    return numbers[0]
 
 
 def all_numbers_in(x: Any, name: str) -> list[Any]:

@@ -32,7 +32,7 @@ def mask_in(key: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _is_mask(x: Any) -> bool:
-    return bool(np.ndim(x)) and all(map(is_truth, as_array(x).flat))
+    return type(x) is not slice and bool(np.ndim(x)) and all(map(is_truth, as_array(x).flat))
 
 
 class Selection(NDArrayOperatorsMixin):

@@ -77,8 +77,13 @@ def isscalar(x: Any) -> bool:
 
 
 @implements(np.linspace)
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    return start + np.multiply.outer(np.linspace(0, 1, num, endpoint), np.subtract(stop, start))
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False
+) -> Any:
+    fractions, spacing = np.linspace(0, 1, num, endpoint, retstep=True)
+    span = np.subtract(as_array(stop), start)
+    points = start + np.multiply.outer(fractions, span)
+    return (points, spacing * span) if retstep else points
 
 
 @implements(np.where)

@@ -96,11 +96,8 @@ class Schedule:
 
     def _loop(self, node: Node, loops: int, rounds: int) -> list[Value]:
         """Its carries, whose cells hold the results afterwards."""
-        (depth, own_rounds), size, outside = (
-            node.detail,
-            len(node.arguments) // 2,
-            self._values.copy(),
-        )
+        depth, own_rounds = node.detail
+        size, outside = len(node.arguments) // 2, self._values.copy()
         carries = [self._new(Node("carry", (), None, False, 0)) for _ in range(size)]
         self._carries |= {(depth, i): carry for i, carry in enumerate(carries)}
         self._copy(node.arguments[:size], carries)

@@ -88,12 +88,9 @@ def _fill(x: Any, contents: Contents) -> None:
         if contents[0] is UNSET:
             del x.cell_contents
     elif isinstance(x, np.ndarray):
+        objects = x.dtype == object
         if x.flags.writeable:  # or else it is a view of another
-            x.flat[:] = (
-                list(contents.values())
-                if x.dtype == object
-                else np.frombuffer(contents[0], x.dtype)
-            )
+            x.flat[:] = list(contents.values()) if objects else np.frombuffer(contents[0], x.dtype)
     elif isinstance(x, list | deque):
         x.clear()
         x.extend(contents.values())

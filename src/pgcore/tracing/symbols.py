@@ -25,7 +25,7 @@ NOT_A_FLOAT = (
     "assigning to it."
 )
 NOT_AN_INTEGER = (
-    "a simulated value cannot be a count, a slice's end or a key. Index an array, or write "
+    "a simulated value cannot be a count, a length or a key. Index an array, or write "
     "`for i in range(most):` with `if i >= count: break` inside."
 )
 MOST_PATHS, MOST_DECISIONS = 256, 64  # and of the latter, on one path
@@ -51,7 +51,7 @@ class Trace:
     # The present path. See branches.py.
     forced: dict[int, bool] = field(default_factory=dict)  # its conditions
     decided: dict[int, bool] = field(default_factory=dict)  # and those met so far
-    paths: int = 0  # that have been begun
+    paths: int = 0  # that are known so far
     chose_none: bool = False  # whether it has taken None in place of a value
     failed: Any = False  # where it has raised an error so far
     catching: int = 0  # how many `try` blocks it is in
