@@ -78,6 +78,55 @@ def test_twin(measure, name, rollouts, library):
     )
 
 
+def pid(gains, x, integral):
+    wanted = -gains[0] * x[1] - gains[1] * x[2] + integral
+    torque = np.clip(wanted, -2, 2)
+    return torque, integral - gains[2] * x[1] + 0.1 * (torque - wanted)
+
+
+def quadratic(x):
+    return [1, *x, *(x[i] * x[j] for i in range(3) for j in range(i, 3))]
+
+
+LINEAR = pg.LinearGaussian(3, 1)
+PARTS = {  # on Pendulum: the user's environment and policy, and the nearest built-in policy
+    "a linear law": (pg.Pendulum(), pg.ControlLaw(np.dot, np.zeros(3)), LINEAR),
+    "a PID": (pg.Pendulum(), pg.ControlLaw(pid, np.zeros(3), memory=0.0), LINEAR),
+    "features": (
+        pg.Pendulum(),
+        pg.LinearGaussian(3, 1, features=quadratic),
+        pg.LinearGaussian(3, 1, features=pg.features.Polynomial(2)),
+    ),
+    "a reward": (pg.WithReward(pg.Pendulum(), lambda x, u: x[0] - 0.1 * u @ u), LINEAR, LINEAR),
+}
+
+
+@pytest.mark.parametrize("library", ["pgcore", "built-in"])
+@pytest.mark.parametrize(
+    "estimator", [pg.Reinforce(48), pg.Reinforce(4800), pg.NaturalGradient(1001)], ids=repr
+)
+@pytest.mark.parametrize("part", PARTS)
+def test_part(measure, part, estimator, library):
+    environment, own, twin = PARTS[part]
+    task = (
+        pg.Task(environment, own, 200) if library == "pgcore" else pg.Task(pg.Pendulum(), twin, 200)
+    )
+    theta = np.full(task.n_parameters, 0.1)
+    job = f"{part}, {type(estimator).__name__}, {estimator.rollouts:,} rollouts"
+    measure(job, library, lambda: estimator.estimate(task, theta, rng=0))
+
+
+@pytest.mark.benchmark(min_rounds=2)
+@pytest.mark.parametrize("library", ["pgcore", "Python"])
+def test_without_compiling(measure, library):
+    task = pg.Task(simulators.pendulum(compile=library == "pgcore"), LINEAR, 200)
+    measure(
+        "compile=False, 48 rollouts",
+        library,
+        lambda: pg.Reinforce(48).estimate(task, np.zeros(3), rng=0),
+    )
+
+
 FIRST_GRADIENT = """
 import time, numpy as np, pgcore as pg, simulators
 

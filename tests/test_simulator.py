@@ -133,6 +133,17 @@ def test_structured_and_hidden_state_with_a_noisy_sensor():
     assert abs(np.corrcoef(errors[:, 1, 0], errors[:, 2, 0])[0, 1]) < 0.06
 
 
+@BOTH_WAYS
+def test_an_observation_is_read_by_its_names_in_any_order(compile):
+    def observe(x):
+        return {"x": x[0], "zero": 0} if x[0] == 0 else {"zero": 0, "x": x[0]}
+
+    task = task_of(
+        lambda x, u: (x + 1, 0), lambda: np.zeros(1), 3, observe=observe, compile=compile
+    )
+    assert task.rollout(THETA).observations.tolist() == [[[0, 0], [1, 0], [2, 0]]]
+
+
 def test_a_flag_that_turns_into_a_count_is_carried_whole():
     task = task_of(lambda x, u: ({"n": x["n"] + 1}, x["n"]), lambda: {"n": False}, horizon=4)
     assert task.rollout([0.0]).rewards.tolist() == [[0, 1, 2, 3]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import checks as check
 from .._base.checks import Array
-from ..tracing.layout import Layout, all_numbers_in, one_number_in
+from ..tracing.layout import Layout, one_number_in
 from ..tracing.randomness import PythonGenerator
 from ..tracing.signatures import Caller
 from ..tracing.symbols import is_truth, truth
@@ -32,10 +32,14 @@ class Dynamics:
         self.layout = Layout.of(state := self._reset(rng), "the state from reset")
         self.size = check.integer("the size of the state", self.layout.size, 1, check.MAX_WIDTH)
         self.first_state = self.layout.flatten(state, "the state from reset")
-        self.shown = len(self.observation(self.first_state, rng))
+        self.shown = 0
         """The numbers that `observe` gives, which go in front of the state's own in a row."""
         if self._observe is not None:
-            check.integer("the size of the observation", self.shown, 1, check.MAX_WIDTH)
+            seen = self._observe(self.layout.build(self.first_state), rng)
+            self._seen = Layout.of(seen, "the observation")
+            self.shown = check.integer(
+                "the observation's size", self._seen.size, 1, check.MAX_WIDTH
+            )
 
     def start(self, rng: Any) -> list[Any]:
         state = self.layout.flatten(self._reset(rng), "the state from reset")
@@ -62,10 +66,7 @@ class Dynamics:
     def observation(self, state: Any, rng: Any) -> list[Any]:
         if self._observe is None:
             return []
-        seen = all_numbers_in(self._observe(self.layout.build(state), rng), "the observation")
-        if len(seen) != getattr(self, "shown", len(seen)):
-            raise ValueError(f"observe must always give {self.shown} numbers, got {len(seen)}.")
-        return seen
+        return self._seen.flatten(self._observe(self.layout.build(state), rng), "the observation")
 
     def as_row(self, numbers: list[Any]) -> list[Any]:
         """The observation and then the state, as the kernels keep them."""

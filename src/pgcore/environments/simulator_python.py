@@ -51,7 +51,8 @@ class Interpreted:
                 rows.append(dynamics.as_row(numbers) + numbers[-2:])
             else:  # the loop reports this, and the simulator should never see it
                 rows.append([*state, np.nan, False])
-        return [part.copy() for part in np.split(np.array(rows, float), [-2, -1], axis=1)]
+        table = np.array(rows, float)
+        return [table[:, :-2].copy(), table[:, -2:-1].copy(), table[:, -1:].copy()]
 
 
 def _generators(count: int, stream: Stream) -> list[PythonGenerator]:

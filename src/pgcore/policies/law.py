@@ -117,7 +117,8 @@ class ControlLaw(Policy):
         records, width = self.features_along(steps), self.inputs + self._programs.memories
         if self._programs.memories:  # then a step's record has that too, as in law.pyx
             check.fits("The law's memory at every step", 8 * len(records) * width)
-            records = np.pad(records, [(0, 0), (0, self._programs.memories)])
+            seen, records = records, np.empty((len(records), width))
+            records[:, : self.inputs] = seen
             self._along(self._programs.sensitive, theta, steps, records[:, self.inputs :])
         return KernelScores(self._kernel(width, traces=0), theta, records, noise, steps.spans)
 

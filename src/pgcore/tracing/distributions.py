@@ -13,9 +13,9 @@ import scipy
 from .._base import checks as check
 from .arrays import concrete, elementwise, is_symbolic, owned
 from .foreign import from_python
-from .functions import require
+from .functions import negation, require
 from .loops import MAX_DRAWS
-from .symbols import Symbol, real, record
+from .symbols import Symbol, is_number, real, record
 from .syntax import item
 
 LARGEST_INVERTED = 30  # Poisson mean, as in variates.pyx
@@ -32,6 +32,8 @@ class Distributions:
         raise NotImplementedError
 
     def _standard(self, normal: bool, size: Any, *parameters: Any) -> Any:
+        if size is None and all(map(is_number, parameters)):
+            return self._draw(normal)
         shape = np.broadcast_shapes(*(map(np.shape, parameters) if size is None else [size]))
         count = check.integer("the number of draws", math.prod(shape), 0, MAX_DRAWS)
         return owned(np.reshape([self._draw(normal) for _ in range(count)], shape)[()], "O")
@@ -51,9 +53,8 @@ class Distributions:
         return self._standard(True, size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        require(
-            np.logical_not(np.any(_array(scale) < 0)), ValueError("scale must not be negative.")
-        )
+        least = scale if is_number(scale) else np.min(_array(scale))
+        require(negation(least < 0), ValueError("scale must not be negative."))
         deviation = _array(scale) * self._standard(True, size, loc, scale)
         return deviation if type(loc) in (int, float) and loc == 0 else _array(loc) + deviation
 

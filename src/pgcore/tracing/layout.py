@@ -70,6 +70,8 @@ class Layout:
     def flatten(self, x: Any, name: str) -> list[Any]:
         """A list will do for an array, and an array for a list."""
         if not self.maker:
+            if self.size == 1 and is_number(x):
+                return [x]
             numbers = numbers_in(x, name)
             if np.shape(x) != self.shape and not len(numbers) == self.size == 1:
                 raise ValueError(f"{name} must have shape {self.shape}, got {np.shape(x)}.")
@@ -103,6 +105,8 @@ class Layout:
                 parts[key] = part.of_row(row[..., start : start + part.size], typed)
                 start += part.size
             return from_parts(self.maker, parts)
+        if typed and self.kind == "f" and not self.shape:
+            return row[0]
         numbers = row.reshape(row.shape[:-1] + self.shape).copy()
         if typed and self.kind != "f" and np.all(abs(numbers) <= check.LARGEST_LABEL):
             whole = numbers.astype(bool if self.kind == "b" else int)
@@ -127,11 +131,6 @@ def one_number_in(x: Any, name: str) -> Any:
     if len(numbers := numbers_in(x, name)) != 1:
         raise ValueError(f"{name} must be one number, got {len(numbers)}.")
     return numbers[0]
-
-
-def all_numbers_in(x: Any, name: str) -> list[Any]:
-    """Of anything that has a layout."""
-    return Layout.of(x, name).flatten(x, name)
 
 
 def with_truths(run: Any, values: list[Any], first: list[Any]) -> list[Any]:

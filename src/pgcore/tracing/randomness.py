@@ -10,6 +10,7 @@ from .errors import refusal
 from .symbols import Symbol, current, record
 
 DRAWS = 0  # the buffer of random numbers
+UNUSED = np.random.SFC64(0)  # a Generator must have one, and making it takes as long as a step
 
 
 class TracedGenerator(Distributions):
@@ -33,7 +34,7 @@ class PythonGenerator(Distributions, np.random.Generator):  # type: ignore[misc]
     """Gives the numbers of the compiled code. What that lacks is NumPy's own, seeded from them."""
 
     def __init__(self, draw: Callable[[bool], Any]) -> None:
-        np.random.Generator.__init__(self, np.random.SFC64(0))
+        np.random.Generator.__init__(self, UNUSED)
         self._draw = draw  # type: ignore[method-assign,assignment]
 
     def _otherwise(self, name: str) -> Any:
