@@ -133,7 +133,7 @@ def norms_and_sums(x):
         x.sum(),
         np.mean(x),
         x.std(),
-        np.var(x),
+        np.var(square, axis=0, ddof=1),
         np.prod(x),
         sum(x),
         np.average(x, weights=[1, 2, 3, 4]),

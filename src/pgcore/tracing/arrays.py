@@ -89,7 +89,7 @@ class TracedArray(np.ndarray[Any, Any]):
     def sort(self, axis: Any = -1, *arguments: Any, **options: Any) -> None:
         self[...] = np.sort(self, axis)
 
-    dot, round = _method(np.dot), _method(np.round)
+    dot, round, var, std = map(_method, (np.dot, np.round, np.var, np.std))
     argmax, argmin, argsort = map(_method, (np.argmax, np.argmin, np.argsort))
 
 

@@ -144,6 +144,18 @@ def count_nonzero(a: Any, axis: int | None = None) -> Any:
     return np.sum(as_array(elementwise(lambda x: real(truth(x)), a)), axis)
 
 
+@implements(np.var)
+def var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    deviations = as_array(a) - np.mean(as_array(a), axis, keepdims=True)
+    squares = np.sum(as_array(deviations**2), axis, keepdims=keepdims)
+    return squares / (np.size(a) // np.size(squares) - ddof)
+
+
+@implements(np.std)
+def std(*arguments: Any, **options: Any) -> Any:
+    return np.sqrt(var(*arguments, **options))
+
+
 @implements(np.nan_to_num)
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = LARGEST, neginf: Any = -LARGEST) -> Any:
     x = as_array(x)

@@ -14,7 +14,8 @@ from typing import Any
 from .escapes import HELPERS, statement
 from .rewriting import Rewriter
 
-WITH_A_MEANING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+COMPUTING = "BINARY", "UNARY", "CONTAINS_OP", "IS_OP", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"
 
 
 def rewritten(function: FunctionType, helpers: object) -> FunctionType | None:
@@ -89,11 +90,13 @@ def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
 
 
 def _meaning(code: CodeType) -> list[str]:
-    """Its names, constants and operators, which do not depend on what surrounded it."""
-    return [
-        repr(step.argval) if step.opcode in WITH_A_MEANING else step.opname + step.argrepr
-        for inner in codes_in(code)
-        for step in dis.get_instructions(inner)
-        if step.opcode in WITH_A_MEANING or step.opname.startswith(("BINARY", "UNARY"))
-        if not isinstance(step.argval, CodeType)
-    ]
+    """Its names, constants, operators and tests, which do not depend on what surrounded it."""
+    found = []
+    for step in (step for inner in codes_in(code) for step in dis.get_instructions(inner)):
+        if step.opcode in NAMING and not isinstance(step.argval, CodeType):
+            found.append(repr(step.argval))
+        elif step.opname.startswith(COMPUTING):
+            found.append(f"{step.opname} {step.arg}")
+        elif "JUMP" in step.opname and "IF" in step.opname:
+            found.append(step.opname)
+    return found
