@@ -49,7 +49,7 @@ BAD = [
     ("hidden", lambda: pg.MLPGaussian(1, 1, (8, 0))),
     ("number of parameters", lambda: pg.MLPGaussian(1, 1, (10**4, 10**4))),
     ("number of features", lambda: pg.LinearSoftmax(50, 2, features=pg.features.Polynomial(9))),
-    ("features must be", lambda: pg.LinearSoftmax(2, 2, features=np.sin)),
+    ("features must be", lambda: pg.LinearSoftmax(2, 2, features=pg.features.Raw)),
     ("high must exceed low", lambda: pg.features.Scaled(1, 0)([1.0])),
     ("centres", lambda: pg.features.RadialBasis(np.ones((4, 3)), 1)([1.0, 2.0])),
     (r"states must have shape \(..., 2\)", lambda: pg.LinearGaussian(2, 1).act([0, 0], [1])),

@@ -98,6 +98,7 @@ def test_no_public_name_is_left_out():
     results = {"Diagnosis", "Estimate", "Exact", "Rollouts", "Summary", "Solution", "Table"}
     others = {
         "DivergenceError",
+        "TraceError",
         "NativeEnvironment",
         "Step",
         "Method",

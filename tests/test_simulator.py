@@ -285,6 +285,21 @@ def test_threads_executors_and_copies_give_the_same_bits():
         np.testing.assert_array_equal(estimator.estimate(copied, THETA, rng=0).gradient, expected)
 
 
+def test_a_slow_simulator_shares_one_group_among_threads_with_the_same_result():
+    def slow(x, u, rng):
+        return step(pg.repeat(2000, lambda y: y - 1e-5 * np.sin(y), x), u, rng)
+
+    task, estimator = task_of(slow), pg.PolicyGradientTheorem(50)
+    assert task.loop.slow
+    alone, shared = (estimator.estimate(task, THETA, rng=0, workers=n).gradient for n in (1, 3))
+    np.testing.assert_array_equal(alone, shared)
+    returns = task.rollout(THETA, 50, rng=0).returns
+    np.testing.assert_array_equal(returns, task.rollout(THETA, 500, rng=0).returns[:50])
+    vars(whole := task_of(slow).loop)["slow"] = False
+    vars(task)["loop"] = whole
+    np.testing.assert_allclose(estimator.estimate(task, THETA, rng=0).gradient, shared, rtol=1e-10)
+
+
 def test_many_threads_may_compile_at_once():
     def final_position(k):
         return (

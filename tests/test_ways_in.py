@@ -7,13 +7,21 @@ import formulas
 import gymnasium
 import numpy as np
 import pytest
+import simulators
 from formulas import assert_close
 from numpy.testing import assert_allclose
 
 import pgcore as pg
 import pgcore.gym
 
+
+def filtered(theta, x, memory):
+    return [theta[0] * x[2] + memory, 0], np.tanh(theta[1]) * memory + theta[2] * x[3]
+
+
 TASKS = {
+    "law": pg.Task(pg.CartPole(), pg.ControlLaw(filtered, np.zeros(3), memory=0.1), 30),
+    "traced": pg.Task(simulators.cart_pole(), pg.LinearSoftmax(4, 2, features=np.tanh), 30),
     "swimmer": pg.tasks.swimmer(horizon=100),
     "learned sigma": pg.Task(
         pg.Swimmer(), pg.DiscreteDMP(2, 3, goal=1, learn_sigma=True), 100, discount=0.99

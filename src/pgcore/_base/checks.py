@@ -32,6 +32,9 @@ MAX_DEGREE = 100
 MAX_JOINTS = MAX_BASIS = 1000
 MAX_LINKS, MAX_REGULATOR = 32, 128  # their kernels have arrays of these sizes
 MAX_TRANSITIONS = 2 * 10**8
+MAX_OPERATIONS = 50_000  # of a compiled function
+MAX_WORK = 10**7  # and in one call of it, counting each round of a loop
+MAX_ROUNDS = 10**6
 MAX_COPIES = 10**6
 MAX_TRIALS = 10**5
 MAX_WORKERS = 1024

@@ -1,219 +1,79 @@
-"""Write a formula as a function of LLVM's: the `Program` of program.pxd."""
+"""Write a schedule as a module of LLVM's, whose entry is the `Program` of program.pxd.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+The entry takes a tile of rollouts at a time through the stages. %cells holds what passes between
+those, and %rounds counts for each open loop. In a large formula each stage is a function, since
+LLVM's time grows faster than a function's size.
+"""
 
-from . import accurate
-from .elementary import SHIFT
-from .graph import Node, value_of
-from .schedule import Schedule, Stage, Value
-from .vectors import Bits, Reals, Writer
+from .graph import Node
+from .instructions import StageWriter
+from .schedule import Schedule, Stage
+from .vectors import Writer
 
 ENTRY = "program"
-ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
-PREDICATES = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
-INTRINSICS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign", "fmuladd"}
-MOST_INLINED = 200  # elementary functions; more are called, which compiles much sooner
-TILE, TILE_BYTES = 48, 2**15  # rollouts that pass through the stages together, and their cells
+TILE, TILE_BYTES = 48, 2**15  # the most rollouts in a tile, and the cache for their cells
 ATTRIBUTES = 'nounwind alignstack(64) "stackrealign" "probe-stack"="inline-asm"'
+SHARED = "ptr %buffers, ptr %cells, ptr %rounds"
 
 
 def module_text(schedule: Schedule, width: int, has_fma: bool) -> str:
     w = Writer(width, has_fma)
+    stages = StageWriter(schedule, w)
     with w.function(ENTRY, f"void @{ENTRY}(i64 %count, ptr %buffers) {ATTRIBUTES}"):
-        _Function(schedule, w).write()
+        if len(schedule.stages) == 1:
+            stages.write(schedule.stages[0], "0", "%count")
+        else:
+            _write_tiles(w, schedule, stages)
         w.write("ret void")
     return "\n".join(w.definitions.values())
 
 
-class _Function:
-    def __init__(self, schedule: Schedule, writer: Writer) -> None:
-        self.schedule, self.w, width = schedule, writer, writer.width
-        self.tile = width * max(1, min(TILE, TILE_BYTES // (8 * schedule.cells or 1)) // width)
-        self.tables: dict[bytes, str] = {}
-        values = (value for stage in schedule.stages for value in stage.values)
-        self.inlines = sum(x.node.operation in accurate.IN_LANES for x in values) <= MOST_INLINED
-        # Of the present stage: what it has made or read, and where each buffer's rows begin.
-        self.known: dict[Value, Any] = {}
-        self.buffers: dict[int, tuple[str, str]] = {}
+def _write_tiles(w: Writer, schedule: Schedule, stages: StageWriter) -> None:
+    fitting = min(TILE, TILE_BYTES // (8 * max(1, schedule.cells)))
+    tile = w.width * max(1, fitting // w.width)
+    depths = [stage.opens.detail[0] for stage in schedule.stages if stage.opens]
+    w.write(f"%cells = alloca double, i64 {schedule.cells * tile}, align 64")
+    w.write(f"%rounds = alloca double, i64 {1 + max(depths, default=0)}")
+    with w.counting("%count", tile) as start:
+        left = w.value(f"sub i64 %count, {start}")
+        is_last = w.value(f"icmp slt i64 {left}, {tile}")
+        size, heads = w.value(f"select i1 {is_last}, i64 {left}, i64 {tile}"), []
+        for stage in schedule.stages:
+            if stage.opens:
+                heads.append(_open_loop(w, stage.opens))
+            if schedule.is_small:
+                stages.write(stage, start, size)
+            else:
+                w.write(f"call {_define(w, stage, stages)}({SHARED}, i64 {start}, i64 {size})")
+            if stage.closes:
+                _close_loop(w, stage.closes, heads.pop())
 
-    def write(self) -> None:
-        w, stages = self.w, self.schedule.stages
-        w.write(f"%cells = alloca double, i64 {self.schedule.cells * self.tile}, align 64")
-        for depth in {stage.opens.detail[0] for stage in stages if stage.opens}:
-            w.write(f"%round{depth} = alloca double")
-        if len(stages) == 1:
-            self._stage(stages[0], "0", "%count")
-            return
-        with self._counting("%count", self.tile) as start:
-            left = w.value(f"sub i64 %count, {start}")
-            short = w.value(f"icmp slt i64 {left}, {self.tile}")
-            size, heads = w.value(f"select i1 {short}, i64 {left}, i64 {self.tile}"), []
-            for stage in stages:
-                if stage.opens:
-                    heads.append(self._open_loop(stage.opens))
-                self._stage(stage, start, size)
-                if stage.closes:
-                    self._close_loop(stage.closes, heads.pop())
 
-    @contextmanager
-    def _counting(self, end: str, step: int) -> Iterator[str]:
-        """What is written meanwhile runs for 0, step, … below the end, and at least once."""
-        w = self.w
-        before, head, tail, after = w.block, w.name("head"), w.name("tail"), w.name("after")
-        w.write(f"br label %{head}")
-        w.begin_block(head)
-        following = w.name("%next")
-        yield (counter := w.value(f"phi i64 [0, %{before}], [{following}, %{tail}]"))
-        w.write(f"br label %{tail}")
-        w.begin_block(tail)
-        w.write(f"{following} = add i64 {counter}, {step}")
-        w.write(
-            f"br i1 {w.value(f'icmp slt i64 {following}, {end}')}, label %{head}, label %{after}"
-        )
-        w.begin_block(after)
+def _define(w: Writer, stage: Stage, stages: StageWriter) -> str:
+    callee = f"void @{w.name('stage')}"
+    with w.function(callee, f"internal {callee}({SHARED}, i64 %start, i64 %size) {ATTRIBUTES}"):
+        stages.write(stage, "%start", "%size")
+        w.write("ret void")
+    return callee
 
-    def _open_loop(self, loop: Node) -> str:
-        w, head = self.w, self.w.name("loop")
-        w.write(f"store double 0.0, ptr %round{loop.detail[0]}")
-        w.write(f"br label %{head}")
-        w.begin_block(head)
-        return head
 
-    def _close_loop(self, loop: Node, head: str) -> None:
-        w, (depth, rounds), after = self.w, loop.detail, self.w.name("after")
-        done = w.value(f"fadd double {w.value(f'load double, ptr %round{depth}')}, 1.0")
-        w.write(f"store double {done}, ptr %round{depth}")
-        more = w.value(f"fcmp olt double {done}, {rounds}.0")
-        w.write(f"br i1 {more}, label %{head}, label %{after}")
-        w.begin_block(after)
+def _open_loop(w: Writer, loop: Node) -> str:
+    head = w.name("loop")
+    w.write(f"store double 0.0, ptr {_counter_of(w, loop)}")
+    w.write(f"br label %{head}")
+    w.begin_block(head)
+    return head
 
-    def _stage(self, stage: Stage, start: str, size: str) -> None:
-        """All is read before anything is written, since a result may replace what it came from."""
-        w, self.known = self.w, {}
-        self._open_buffers(stage, start)
-        with self._counting(size, w.width) as self.slot:
-            for value in stage.values:
-                self.known[value] = self._operate(value, *map(self._read, value.arguments))
-                if value.cell is not None:
-                    self._write(self.known[value], self._cell(value))
-            for x, to in [(self._read(source), to) for source, to in stage.stores]:
-                self._write(x, self._cell(to) if isinstance(to, Value) else self._row(*to))
 
-    def _open_buffers(self, stage: Stage, start: str) -> None:
-        w, sources = self.w, [x for x, _ in stage.stores]
-        nodes = [x.node for value in stage.values + sources for x in (value, *value.arguments)]
-        used = {to[0] for _, to in stage.stores if not isinstance(to, Value)}
-        used |= {node.detail[0] for node in nodes if node.operation == "input"}
-        used |= {node.detail for node in nodes if node.operation == "draw"}
-        for buffer in sorted(used):
-            fields = (
-                f"getelementptr {{ptr, i64}}, ptr %buffers, i64 {buffer}, i32 {i}" for i in (0, 1)
-            )
-            first, stride = map(w.value, fields)
-            first, stride = w.value(f"load ptr, ptr {first}"), w.value(f"load i64, ptr {stride}")
-            self.buffers[buffer] = self._offset(first, start), stride
+def _close_loop(w: Writer, loop: Node, head: str) -> None:
+    counter, (_, rounds), after = _counter_of(w, loop), loop.detail, w.name("after")
+    done = w.value(f"fadd double {w.value(f'load double, ptr {counter}')}, 1.0")
+    w.write(f"store double {done}, ptr {counter}")
+    more = w.value(f"fcmp olt double {done}, {rounds}.0")
+    w.write(f"br i1 {more}, label %{head}, label %{after}")
+    w.begin_block(after)
 
-    def _offset(self, pointer: str, doubles: int | str) -> str:
-        return self.w.value(f"getelementptr double, ptr {pointer}, i64 {doubles}")
 
-    def _row(self, buffer: int, row: int | str) -> str:
-        first, stride = self.buffers[buffer]
-        return self._offset(
-            self._offset(first, self.slot), self.w.value(f"mul i64 {stride}, {row}")
-        )
-
-    def _cell(self, value: Value) -> str:
-        """A vector's cells are neighbours, so that one register leads to them all."""
-        first = self.w.value(f"mul i64 {self.slot}, {self.schedule.cells}")
-        return self._offset(self._offset("%cells", first), (value.cell or 0) * self.w.width)
-
-    def _load(self, pointer: str) -> Reals:
-        return Reals(self.w, self.w.value(f"load {self.w.reals}, ptr {pointer}, align 8"))
-
-    def _write(self, x: Reals | Bits, pointer: str) -> None:
-        reals = x.reals() if isinstance(x, Bits) else x
-        self.w.write(f"store {self.w.reals} {reals.name}, ptr {pointer}, align 8")
-
-    def _read(self, value: Value) -> Any:
-        """When it is first needed, which keeps it out of the registers until then."""
-        if value not in self.known and value.cell is None:
-            self.known[value] = self._operate(value)
-        elif value not in self.known:
-            loaded = self._load(self._cell(value))
-            self.known[value] = loaded.bits() if value.node.truth else loaded
-        return self.known[value]
-
-    def _operate(self, value: Value, *x: Any) -> Any:
-        w, node = self.w, value.node
-        match node.operation:
-            case "constant":
-                return Bits.constant(w, node.detail) if node.truth else w.real(value_of(node))
-            case "divide" if (divisor := value_of(value.arguments[1].node)) is not None:
-                return accurate.divide_by_constant(x[0], divisor)
-            case name if name in ARITHMETIC:
-                return x[0].exactly(ARITHMETIC[name], x[1])
-            case name if name in PREDICATES:
-                return x[0].compare(PREDICATES[name], x[1])
-            case name if name in INTRINSICS:
-                return w.intrinsic(name, *x)
-            case name if name in accurate.IN_LANES:
-                return accurate.IN_LANES[name](*x) if self.inlines else self._call(name, x)
-            case "negative":
-                return -x[0]
-            case "not":
-                return ~x[0]
-            case "and" | "or" | "xor":
-                return getattr(x[0], f"__{node.operation}__")(x[1])
-            case "select":
-                return x[0].select(x[1], x[2])
-            case "result":
-                return x[0][node.detail]
-            case "input":
-                return self._load(self._row(*node.detail))
-            case "counter":  # only the first lane of it is ever used
-                done = w.value(f"load double, ptr %round{node.detail[0]}")
-                return Reals(
-                    w, w.value(f"insertelement {w.reals} zeroinitializer, double {done}, i32 0")
-                )
-            case "draw":
-                row = w.value(f"extractelement {w.reals} {x[0].name}, i32 0")
-                return self._load(self._row(node.detail, w.value(f"fptosi double {row} to i64")))
-            case "lookup":
-                return self._look_up(node.detail, x[0])
-        return accurate.in_each_lane(node.operation, *x)
-
-    def _call(self, name: str, arguments: tuple[Reals, ...]) -> Reals | list[Reals]:
-        w, count = self.w, 2 if name == "sin_cos" else 1
-        kind = f"[{count} x {w.reals}]"
-        callee = f"fastcc {kind} @in_lanes_{name}"
-        if name not in w.definitions:
-            own = tuple(Reals(w, f"%x{i}") for i in range(len(arguments)))
-            with w.function(name, f"internal {callee}({w.listed(own)}) nounwind"):
-                found, packed = accurate.IN_LANES[name](*own), "poison"
-                for i, x in enumerate(found if isinstance(found, tuple) else [found]):
-                    packed = w.value(f"insertvalue {kind} {packed}, {w.reals} {x.name}, {i}")
-                w.write(f"ret {kind} {packed}")
-        packed = w.value(f"call {callee}({w.listed(arguments)})")
-        results = [Reals(w, w.value(f"extractvalue {kind} {packed}, {i}")) for i in range(count)]
-        return results if count > 1 else results[0]
-
-    def _look_up(self, table: bytes, index: Reals) -> Reals:
-        """Any index, NaN too, is first brought within the table."""
-        w, last = self.w, len(table) // 8 - 1
-        if table not in self.tables:
-            name = self.tables[table] = w.name("@table")
-            text = "\\" + table.hex("\\")
-            w.definitions[name] = (
-                f'{name} = private constant [{len(table)} x i8] c"{text}", align 8'
-            )
-        index = (index > 0).select(index, 0.0)
-        whole = ((index < last).select(index, last) + SHIFT).bits() & (2**32 - 1)
-        found = "poison"
-        for lane in range(w.width):
-            at = w.value(f"extractelement {w.bits} {whole.name}, i32 {lane}")
-            entry = w.value(f"getelementptr double, ptr {self.tables[table]}, i64 {at}")
-            entry = w.value(f"load double, ptr {entry}")
-            found = w.value(f"insertelement {w.reals} {found}, double {entry}, i32 {lane}")
-        return Reals(w, found)
+def _counter_of(w: Writer, loop: Node) -> str:
+    depth, _ = loop.detail
+    return w.value(f"getelementptr double, ptr %rounds, i64 {depth}")

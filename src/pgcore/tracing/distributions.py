@@ -14,7 +14,6 @@ from .._base import checks as check
 from .arrays import concrete, elementwise, is_symbolic, owned
 from .foreign import from_python
 from .functions import negation, require
-from .loops import MAX_DRAWS
 from .symbols import Symbol, is_number, real, record
 from .syntax import item
 
@@ -35,7 +34,7 @@ class Distributions:
         if size is None and all(map(is_number, parameters)):
             return self._draw(normal)
         shape = np.broadcast_shapes(*(map(np.shape, parameters) if size is None else [size]))
-        count = check.integer("the number of draws", math.prod(shape), 0, MAX_DRAWS)
+        count = check.integer("the number of draws", math.prod(shape), 0, check.MAX_OPERATIONS)
         return owned(np.reshape([self._draw(normal) for _ in range(count)], shape)[()], "O")
 
     def _variates(self, name: str, size: Any, *parameters: Any) -> Any:

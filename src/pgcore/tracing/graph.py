@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._base.checks import MAX_OPERATIONS
 from .errors import refusal
 
-MAX_OPERATIONS = 50_000
 TOO_LARGE = (
-    f"the function has more than {MAX_OPERATIONS:,} operations, which is the limit. "
+    f"the function has more than {MAX_OPERATIONS:,} operations and constants, the limit. "
     "pgcore.repeat(n, body, state) takes substeps without unrolling them."
 )
 COMPARISONS = {"less", "less_equal", "equal", "not_equal"}

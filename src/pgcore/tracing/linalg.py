@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._base.checks import MAX_OPERATIONS
 from .arrays import as_array, elementwise, implements, owned, unsupported
 from .errors import refusal
 from .functions import multiply_add, where
-from .graph import MAX_OPERATIONS, TOO_LARGE
+from .graph import TOO_LARGE
 from .symbols import real
 
 

@@ -10,14 +10,11 @@ from .branches import explore
 from .calls import adapt
 from .errors import refusal
 from .functions import either
-from .graph import MAX_OPERATIONS
 from .layout import Layout, with_truths
 from .snapshots import Snapshot
 from .symbols import NOT_AN_INTEGER, Symbol, current, is_tracing, is_truth, real, record
 
 State = TypeVar("State")
-MAX_ROUNDS = 10**6
-MAX_DRAWS = MAX_OPERATIONS
 
 
 def repeat(n: int, body: Callable[[State], State], state: State) -> State:
@@ -29,7 +26,7 @@ def repeat(n: int, body: Callable[[State], State], state: State) -> State:
     """
     if is_symbolic(n):
         raise refusal(NOT_AN_INTEGER)
-    n = check.integer("n", n, 0, MAX_ROUNDS)
+    n = check.integer("n", n, 0, check.MAX_ROUNDS)
     if not callable(body):
         raise TypeError(f"body must be a function from a state to the next, got {body!r}.")
     if is_tracing() and not current().unrolls and n > 1:
@@ -71,7 +68,9 @@ def _as_loop(n: int, body: Callable[[Any], Any], state: Any) -> Any:
     if list(map(trace.index, again)) != list(map(trace.index, [*nexts, fails])):
         raise refusal("the body of repeat keeps a value between its rounds. Put that in its state.")
     if normals:  # now that it is known how far each round moves on
-        check.integer("the random numbers that repeat draws", n * len(normals), 0, MAX_DRAWS)
+        check.integer(
+            "the random numbers that repeat draws", n * len(normals), 0, check.MAX_OPERATIONS
+        )
         start = trace.reserve(normals * n) + len(normals) * record("counter", detail=(depth,))
         (*nexts, fails), _ = traced(start)
     if type(fails) is Symbol:  # one more carry says whether any round has failed

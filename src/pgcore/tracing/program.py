@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import Array
+from .._base.checks import MAX_WORK, Array
 from .._kernels import BUILD
 from .._kernels.programs import WIDTH, run
 from .codegen import ENTRY, module_text
@@ -16,7 +16,6 @@ from .graph import Formula
 from .schedule import Schedule
 
 REGISTER = WIDTH // 2  # the kernels work on two at once, but here the stages overlap instead
-MAX_WORK = 10**7  # operations in one call, counting each round of a loop
 INSTRUCTIONS = {  # as in setup.py
     "baseline": "",
     "avx2": "+avx2,+fma",

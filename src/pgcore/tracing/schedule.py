@@ -16,7 +16,7 @@ from .graph import Formula, Node, Place, ancestors
 
 # In vector instructions. Longer stages move less through cells, and compile sooner.
 SHORT_STAGE, LONG_STAGE, ELEMENTARY_COST = 36, 150, 30
-MOST_IN_SHORT_STAGES = 1000  # nodes
+LARGEST_SMALL = 1000  # nodes of a formula with short stages
 AT_HAND = {"constant", "input", "counter"}  # any stage can make these again
 
 
@@ -46,7 +46,8 @@ class Schedule:
         self.operations = 0
         """In one call, counting each round of a loop."""
         self._nodes, self._made = formula.nodes, list[Value]()
-        self._stage_cost = SHORT_STAGE if len(self._nodes) <= MOST_IN_SHORT_STAGES else LONG_STAGE
+        self.is_small = len(self._nodes) <= LARGEST_SMALL
+        self._stage_cost = SHORT_STAGE if self.is_small else LONG_STAGE
         self._carries: dict[tuple[int, int], Value] = {}
         self._values: dict[int, Any] = {}
         outputs = {at: i for at, i in formula.outputs if not _is_input(self._nodes[i], at)}

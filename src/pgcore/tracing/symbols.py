@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._base.checks import MAX_OPERATIONS
 from .errors import as_pythons_own, refusal
-from .graph import MAX_OPERATIONS, TOO_LARGE, Graph
+from .graph import TOO_LARGE, Graph
 
 MOST_RECORDED = 12 * MAX_OPERATIONS  # counting repeats, which add nothing to the graph
 KEPT = "a value is kept between calls. Put it in the state or the memory."

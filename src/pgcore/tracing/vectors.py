@@ -44,6 +44,21 @@ class Writer:
         self.definitions[name] = "\n".join([*self.lines, "}"])
         self.lines, self.block = outer
 
+    @contextmanager
+    def counting(self, end: str, step: int) -> Iterator[str]:
+        """What is written meanwhile runs for 0, step, … below the end, and at least once."""
+        before, following = self.block, self.name("%next")
+        head, tail, after = map(self.name, ("head", "tail", "after"))
+        self.write(f"br label %{head}")
+        self.begin_block(head)
+        yield (counter := self.value(f"phi i64 [0, %{before}], [{following}, %{tail}]"))
+        self.write(f"br label %{tail}")
+        self.begin_block(tail)
+        self.write(f"{following} = add i64 {counter}, {step}")
+        more = self.value(f"icmp slt i64 {following}, {end}")
+        self.write(f"br i1 {more}, label %{head}, label %{after}")
+        self.begin_block(after)
+
     def real(self, x: Any) -> "Reals":
         """A number as a vector, and a vector as it is."""
         if isinstance(x, Reals):
