@@ -70,10 +70,11 @@ cdef class Stepper:
         cdef bint finite = True, restarting = False
         self.take_actions()
         world.step = self.steps[0]  # only environments whose episodes last equally long read it
-        memset(world.ended, 0, world.count * sizeof(double))
+        for slot in range(world.count):
+            world.ended[slot] = self.is_over(slot)
         self.check(self.environment.step(self.environment.constants, world))
         for slot in range(world.count):
-            if self.autoreset and (self.terminated[slot] or self.truncated[slot]):
+            if self.is_over(slot):
                 self.steps[slot], restarting = 0, True
                 continue
             self.steps[slot] += 1
@@ -84,6 +85,9 @@ cdef class Stepper:
             self.restart()
         self.observe()
         return finite
+
+    cdef bint is_over(self, Py_ssize_t slot) noexcept:
+        return self.autoreset and (self.terminated[slot] or self.truncated[slot])
 
     cdef int take_actions(self) except -1:
         cdef Py_ssize_t choices = self.environment.choices, slot, i

@@ -356,6 +356,18 @@ def test_gymnasium_gets_the_same_environment(compile):
             np.testing.assert_allclose(ours, theirs, atol=1e-10)
 
 
+@BOTH_WAYS
+def test_a_vector_environment_takes_no_step_past_an_end(compile):
+    simulator = pg.Simulator(
+        lambda x, u: (x + 1, TARGETS[:3][int(x[0])], x[0] == 2),
+        lambda: np.zeros(1),
+        actions=1,
+        compile=compile,
+    )
+    (env := pgcore.gym.VectorEnv(simulator, 2)).reset()
+    assert [env.step([[0], [0]])[0][1, 0] for _ in range(6)] == [1, 2, 3, 0, 1, 2]
+
+
 def test_gymnasium_sees_the_bounds():
     env = pgcore.gym.Env(pg.Simulator(step, reset, actions=1, bounds=(-2, 3)))
     assert env.action_space == gymnasium.spaces.Box(-2, 3, (1,), np.float64)

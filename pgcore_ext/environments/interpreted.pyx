@@ -49,7 +49,8 @@ cdef int call(const Constants* c, pg_world* world, bint to_reset) noexcept:
         else:
             states, rewards, ended = environment.take_steps(
                 to_rows(world.state, c.states, stride, count),
-                to_rows(world.action, c.actions, stride, count), stream)
+                to_rows(world.action, c.actions, stride, count),
+                to_rows(world.ended, 1, stride, count), stream)
             from_rows(rewards, world.reward, stride)
             from_rows(ended, world.ended, stride)
         from_rows(states, world.state, stride)

@@ -40,16 +40,15 @@ class Interpreted:
         dynamics, generators = self._dynamics, _generators(count, stream)
         return np.array([dynamics.as_row(dynamics.start(rng)) for rng in generators], float)
 
-    def take_steps(self, states: Array, actions: Array, stream: Stream) -> list[Array]:
+    def take_steps(self, states: Array, actions: Array, over: Array, stream: Stream) -> list[Array]:
         """The next states, the rewards and the ends, each with a row for each rollout."""
         dynamics, rows = self._dynamics, []
-        for state, action, rng in zip(
-            states, actions, _generators(len(states), stream), strict=True
-        ):
-            if np.isfinite(action).all():
+        generators = _generators(len(states), stream)
+        for state, action, ended, rng in zip(states, actions, over, generators, strict=True):
+            if not ended and np.isfinite(action).all():
                 numbers = dynamics.advance(state[dynamics.shown :], action, rng)
                 rows.append(dynamics.as_row(numbers) + numbers[-2:])
-            else:  # the loop reports this, and the simulator should never see it
+            else:  # the loop reports such an action, and the simulator should never see it
                 rows.append([*state, np.nan, False])
         table = np.array(rows, float)
         return [table[:, :-2].copy(), table[:, -2:-1].copy(), table[:, -1:].copy()]
