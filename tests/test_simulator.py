@@ -144,6 +144,20 @@ def test_an_observation_is_read_by_its_names_in_any_order(compile):
     assert task.rollout(THETA).observations.tolist() == [[[0, 0], [1, 0], [2, 0]]]
 
 
+@BOTH_WAYS
+def test_an_array_of_integers_in_the_state_stays_one_until_it_is_replaced(compile):
+    def spoil(x, u):
+        if x["day"] > 30:
+            x["stock"][0] = 0.9 * x["stock"][0]
+        position = x["position"] + 0.25
+        position[0] *= 0.5
+        return x | {"day": x["day"] + 1, "position": position}, 0
+
+    first = {"stock": np.array([50]), "position": np.array([0]), "day": 0}
+    final = task_of(spoil, lambda: first, 34, compile=compile).rollout(np.zeros(3)).final_states
+    np.testing.assert_allclose(final, [[36, 0.25, 34]])
+
+
 def test_a_flag_that_turns_into_a_count_is_carried_whole():
     task = task_of(lambda x, u: ({"n": x["n"] + 1}, x["n"]), lambda: {"n": False}, horizon=4)
     assert task.rollout([0.0]).rewards.tolist() == [[0, 1, 2, 3]]
@@ -211,6 +225,7 @@ DISTRIBUTIONS = {
     "geometric": (lambda rng, one: rng.geometric(0.2), scipy.stats.geom(0.2)),
     "negative": (lambda rng, one: rng.negative_binomial(4, 0.3), scipy.stats.nbinom(4, 0.3)),
     "shuffled": (lambda rng, one: rng.permutation([3, 4, 5])[1], scipy.stats.randint(3, 6)),
+    "in place": (lambda rng, one: rng.shuffle(x := [3, 4, 5]) or x[2], scipy.stats.randint(3, 6)),
     "distinct": (
         lambda rng, one: 6 - rng.choice(4, 3, replace=False).sum(),
         scipy.stats.randint(0, 4),

@@ -388,6 +388,26 @@ def windows(x):
 
 
 @case(needs_source=True)
+def windows_are_views(x):
+    y, i = x.copy(), int(x[0] > 0)
+    seen, written = y[i : i + 2], y[i + 1 : i + 3]
+    y += 1
+    written *= 2
+    return [*seen, *y, *np.roll(x, 2 * i - 1), {0: 5.0, 2: x[1]}.get(int(x[2]), -1)]
+
+
+@case
+def iterators_and_more(x):
+    prices, total, grid = iter([1, 2, 4]), 0, np.outer(x, x)
+    for value in x[:2]:
+        if value > 0:
+            total += next(prices)
+    grid[x > 0, 1] *= -1
+    lower = np.linalg.cholesky(np.outer(x, x) + np.eye(4))
+    return [total, *grid[:, 1], *np.linalg.multi_dot([lower, MATRIX, x]), np.poly1d([1, 2])(x[0])]
+
+
+@case(needs_source=True)
 def twenty_conditions(x):
     total = 0.0
     for k in range(20):
@@ -656,7 +676,9 @@ def test_what_cannot_be_compiled_is_refused_at_the_users_line(name):
     assert "last" not in getattr(function, "__dict__", {})
 
 
-@pytest.mark.parametrize("function", [waits, counts_calls, keeps_history, fills_a_buffer])
+@pytest.mark.parametrize(
+    "function", [waits, counts_calls, keeps_history, fills_a_buffer, catches_division]
+)
 def test_it_is_refused_without_its_source_too(function):
     with pytest.raises(pg.TraceError, match="<typed>"):
         compiled(without_source(function))

@@ -40,7 +40,7 @@ class InLanes:
             "scratch": draws,
             "operations": self._step.program.operations,
             "work": self._step.program.operations // OPERATIONS_PER_NUMBER,
-            "divergence_note": " Or step raised an error there, which compile=False will show.",
+            "divergence_note": " Or step raised or indexed past an end; try compile=False.",
         }
 
     def constants(self, states: int, actions: int) -> Constants:

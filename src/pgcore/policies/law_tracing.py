@@ -58,7 +58,8 @@ class Formula:
         self._call = Caller("function", function, names, by_name=("step",))
         self.parameters = parameters
         structured = type(memory) is not list and parts_of(memory) is not None
-        if not (memory is None or structured or is_number(memory)):
+        of_integers = type(memory) is np.ndarray and memory.dtype.kind in "iub"
+        if not (memory is None or structured or of_integers or is_number(memory)):
             memory = as_arrays(memory, "memory")
         self._layout = None if memory is None else Layout.of(memory, "memory")
         self.first_memory = self._layout.flatten(memory, "memory") if self._layout else []

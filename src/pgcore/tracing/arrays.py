@@ -47,7 +47,7 @@ def _method(function: Any) -> Callable[..., Any]:
 class TracedArray(np.ndarray[Any, Any]):
     """Its entries are objects: symbols, or NumPy's own numbers."""
 
-    whole = False  # whether it was made as an array of integers, which cuts off what is assigned
+    whole: Any = False  # whether it is an array of integers, which cuts off what is assigned
 
     def __array_finalize__(self, source: Any) -> None:
         self.whole = getattr(source, "whole", False)
@@ -73,9 +73,11 @@ class TracedArray(np.ndarray[Any, Any]):
     def _converted(self, old: Any, new: Any) -> Any:
         if is_truth(old):
             return truth(new)
-        if type(new) is not Symbol:
+        if type(new) is Symbol and new.choices:
+            return new
+        if type(new) is not Symbol and type(self.whole) is not Symbol:
             return np.int64(new) if self.whole else new if isinstance(old, Integral) else real(new)
-        return np.trunc(new) if self.whole and not new.choices else real(new)
+        return functions.where(self.whole, np.trunc(real(new)), real(new))
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -233,12 +235,18 @@ def call_numpy(function: Any, *arguments: Any, **options: Any) -> Any:
     if function in ROUTINES:
         return owned(ROUTINES[function](*arguments, **options))
     try:
-        arrays = tuple(as_array(x) if is_symbolic(x) else x for x in arguments)
+        arrays = tuple(
+            as_array(x) if is_symbolic(x) and not _holds_arrays(x) else x for x in arguments
+        )
         return _numpy_own(function, arrays, options)
     except TraceError:
         raise
     except (TypeError, AttributeError) as error:
-        raise unsupported(f"np.{function.__name__}") from error
+        raise unsupported(f"{function.__module__}.{function.__name__}") from error
+
+
+def _holds_arrays(x: Any) -> bool:
+    return isinstance(x, list | tuple) and any(isinstance(part, np.ndarray) for part in x)
 
 
 def _numpy_own(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:

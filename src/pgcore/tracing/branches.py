@@ -57,6 +57,8 @@ def branch(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
 def _both_ways(
     condition: Symbol, snapshot: Snapshot, if_true: Callable[[], Any], if_false: Callable[[], Any]
 ) -> Outcome:
+    if not snapshot.is_complete:
+        raise Unlike(if_true, if_false)
     current().recorded += BRANCH_COST
     start, join = _standing(None), Join(condition, snapshot)
     first, after_first = _attempt(if_true, start), snapshot.now()

@@ -3,7 +3,7 @@
 import builtins
 import operator
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import partial
@@ -20,7 +20,8 @@ import numpy as np
 
 from . import linalg, routines, syntax  # noqa: F401  (the first two fill the table of routines)
 from .arrays import TracedArray, call_numpy, concrete, elementwise, is_symbolic, owned, unsupported
-from .errors import is_library, refusal
+from .errors import is_library, refusal, refusal_at
+from .rewriting import ARITHMETIC_ERRORS
 from .sources import codes_in, remade, rewritten
 from .symbols import current, is_number
 
@@ -33,12 +34,14 @@ def adapt(function: Any) -> Any:
         return BUILT_IN[function]
     if isinstance(getattr(function, "__self__", None), GENERATORS) or "numpy.random" in module:
         return _refuse_generator
+    if type(getattr(function, "__self__", None)) is dict and function.__name__ == "get":
+        return partial(syntax.get, function.__self__)
     if isinstance(function, np.vectorize):
         return partial(elementwise, adapt(function.pyfunc))
     if module.startswith("scipy"):
         return partial(_call_scipy, function)
     if isinstance(function, np.ufunc) or module.startswith("numpy"):
-        return partial(call_numpy, function)
+        return partial(call_numpy, function) if isinstance(function, Hashable) else function
     if isinstance(function, MethodType):
         return partial(adapt(function.__func__), function.__self__)
     if isinstance(function, partial):
@@ -107,6 +110,8 @@ def _call_scipy(function: Any, *arguments: Any, **options: Any) -> Any:
 
 def _with_adapted_names(function: FunctionType) -> FunctionType:
     """Without its source, a function can only be given other values for the names that it uses."""
+    if ARITHMETIC_ERRORS.intersection((code := function.__code__).co_names):
+        raise refusal_at(syntax.NOTHING_TO_CATCH, code.co_filename, code.co_firstlineno)
     names = dict(function.__globals__)
     for name in {name for code in codes_in(function.__code__) for name in code.co_names}:
         if name in names or hasattr(builtins, name):

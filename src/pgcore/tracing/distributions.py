@@ -42,13 +42,13 @@ class Distributions:
         uniforms = self._standard(False, size, *parameters)
         return _each(lambda *x: _variate(name, *x), uniforms, *parameters)
 
-    def random(self, size: Any = None) -> Any:
+    def random(self, size: Any = None, dtype: Any = None) -> Any:
         return self._standard(False, size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return _array(low) + (_array(high) - _array(low)) * self._standard(False, size, low, high)
 
-    def standard_normal(self, size: Any = None) -> Any:
+    def standard_normal(self, size: Any = None, dtype: Any = None) -> Any:
         return self._standard(True, size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
@@ -98,7 +98,14 @@ class Distributions:
         half = _array(df) / 2
         return self._standard(True, size, df) / np.sqrt(self.gamma(half, 1 / half, size))
 
-    def integers(self, low: Any, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = None,
+        endpoint: bool = False,
+    ) -> Any:
         low, high = map(_array, (0, low) if high is None else (low, high))
         drawn = np.floor((high + endpoint - low) * self._standard(False, size, low, high))
         return _whole(low + drawn)
@@ -150,6 +157,9 @@ class Distributions:
         for i in reversed(range(wanted)):
             drawn[i + 1 :] = [later + (later >= drawn[i]) for later in drawn[i + 1 :]]
         return _array(drawn).reshape(size)
+
+    def shuffle(self, x: Any) -> None:
+        x[:] = self.permutation(x)
 
     def permutation(self, x: Any) -> Any:
         return self.choice(x, len(x) if np.ndim(x) else x, replace=False)

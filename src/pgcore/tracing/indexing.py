@@ -11,7 +11,7 @@ from .aliases import link
 from .arrays import as_array, concrete, elementwise, implements, is_symbolic, unsupported
 from .errors import refusal
 from .functions import negation, require, where
-from .masks import Selection, mask_in, under
+from .masks import Selection, masked_by, under
 from .symbols import NOT_AN_INTEGER, Symbol, current, is_number, real, record
 
 MOST_COMPARED = 8  # entries; a longer table of constants is quicker to look up
@@ -61,15 +61,12 @@ def getitem(array: Any, key: Any) -> Any:
     parts = key if type(key) is tuple else (key,)
     if any(map(_is_window, parts)):
         return _windows(array, parts)
-    if (mask := mask_in(key, array.shape)) is not None:
-        return Selection(as_array(array), mask)
+    if masked := masked_by(array, key):
+        return Selection(*masked)
     places, index = _places(array.shape, key)
     flat, is_view = array.ravel(), type(index) is Symbol and places.ndim > 1
     if is_view and index.index in current().unjoinable:
-        return next(
-            view for i, view in enumerate(_views(array, key)) if i == len(places) - 1 or index == i
-        )
-
+        return _chosen(index, list(_views(array, key)))
     columns = [flat[column] for column in places.reshape(len(places), -1).T]
     found = as_array([entry_of(column, x) for x in as_array(index).flat for column in columns])
     found = found.reshape(np.shape(index) + places.shape[1:])
@@ -83,21 +80,34 @@ def _is_window(part: Any) -> bool:
 
 
 def _windows(array: Any, parts: tuple[Any, ...]) -> Any:
-    """Of slices such as `i : i + 5`. It is a copy, so it cannot be written to."""
+    """Of slices such as `i : i + 5`."""
     if not all(type(x) is slice or is_number(x) for x in parts):
         raise unsupported("A simulated slice beside an array, None or ...")
     others = tuple(slice(None) if _is_window(x) else x for x in parts)
     found = getitem(array, others) if is_symbolic(others) else array[others]
     for axis, part in enumerate(x for x in parts if type(x) is slice):
         if _is_window(part):
-            (base, start), (other_base, stop) = _offset_of(part.start), _offset_of(part.stop)
-            if base != other_base or part.step is not None:
-                raise refusal(NOT_AN_INTEGER)
-            require(part.start >= 0, IndexError("a simulated slice must start at 0 or later"))
-            indices = part.start + np.arange(int(stop - start))
-            found = np.moveaxis(getitem(np.moveaxis(found, axis, 0), indices), 0, axis)
-    found.flags.writeable = False
+            found = np.moveaxis(_window(np.moveaxis(found, axis, 0), part), 0, axis)
     return found
+
+
+def _window(array: Any, part: slice) -> Any:
+    (base, first), (other_base, last) = _offset_of(part.start), _offset_of(part.stop)
+    if base != other_base or part.step is not None:
+        raise refusal(NOT_AN_INTEGER)
+    start, size = part.start, int(last - first)
+    require((start >= 0) & (start <= len(array) - size), IndexError("a window passes an end"))
+    views = [array[i : i + size] for i in range(len(array) - size + 1) if array.dtype == object]
+    if views and start.index in current().unjoinable:
+        return _chosen(start, views)
+    found = getitem(array, start + np.arange(size))
+    link(start, found, views)
+    return found
+
+
+def _chosen(index: Symbol, views: list[Any]) -> Any:
+    """Each on a path of its own."""
+    return next((view for i, view in enumerate(views[:-1]) if index == i), views[-1])
 
 
 def _offset_of(x: Any) -> tuple[int | None, float]:
@@ -125,8 +135,9 @@ def _views(array: Any, key: Any) -> Iterator[Any]:
 
 @implements("setitem")
 def setitem(array: Any, key: Any, value: Any) -> None:
-    if (mask := mask_in(key, array.shape)) is not None:
-        array[...] = elementwise(where, mask, under(mask, value), array)
+    if masked := masked_by(array, key):
+        view, mask = masked
+        view[...] = elementwise(where, mask, under(mask, value), view)
         return
     places, index = _places(array.shape, key)
     if np.ndim(index):

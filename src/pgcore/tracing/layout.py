@@ -92,7 +92,10 @@ class Layout:
     def of_symbols(self, numbers: Iterator[Any]) -> Any:
         if self.maker:
             return from_parts(self.maker, {key: x.of_symbols(numbers) for key, x in self.parts})
-        return owned(as_array([next(numbers) for _ in range(self.size)]).reshape(self.shape))
+        array = as_array([next(numbers) for _ in range(self.size)]).reshape(self.shape)
+        if self.shape and self.kind in "iu":  # as in `of_row`
+            array.whole = np.all(array == np.trunc(array))
+        return owned(array)
 
     def of_row(self, row: Any, typed: bool = True) -> Any:
         """From (size,), as a copy. What was whole or a truth is so again, if its value allows.

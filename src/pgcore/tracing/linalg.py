@@ -8,7 +8,7 @@ import numpy as np
 from .._base.checks import MAX_OPERATIONS
 from .arrays import as_array, elementwise, implements, owned, unsupported
 from .errors import refusal
-from .functions import multiply_add, where
+from .functions import multiply_add, require, where
 from .graph import TOO_LARGE
 from .symbols import real
 
@@ -76,6 +76,16 @@ def det(a: Any) -> Any:
     _size(a)
     rows, sign = _eliminated(as_array(a))
     return sign * np.prod(rows.diagonal())
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any) -> Any:
+    a, lower = as_array(a), as_array(np.zeros((size := _size(a), size)))
+    for j in range(size):
+        column = a[j:, j] - lower[j:, :j] @ lower[j, :j]
+        require(column[0] > 0, np.linalg.LinAlgError("Matrix is not positive definite"))
+        lower[j:, j] = column * (1 / np.sqrt(column[0]))
+    return lower
 
 
 def _size(matrix: Any) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from functools import partialmethod
+from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,17 +19,20 @@ NEUTRAL |= {np.max: -math.inf, np.min: math.inf}
 ELEMENTWISE = np.clip, np.where, np.round
 
 
-def mask_in(key: Any, shape: tuple[int, ...]) -> Any:
-    """The mask that a key is, or that it has among whole slices, with as many axes as the array."""
+def masked_by(array: Any, key: Any) -> tuple[Any, Any] | None:
+    """If the key has a mask: the view that the rest of it gives, and the mask with as many axes."""
     parts = list(key) if type(key) is tuple else [key]
     masks = [i for i, x in enumerate(parts) if is_symbolic(x) and _is_mask(x)]
     if not masks:
         return None
-    mask = as_array(parts.pop(first := masks[0]))
-    whole = all(isinstance(x, slice) and x == slice(None) for x in parts)
-    if not whole or mask.shape != shape[first : first + mask.ndim]:
-        raise unsupported("A mask beside other indices, or of another shape than its array,")
-    return mask.reshape((1,) * first + mask.shape + (1,) * (len(shape) - first - mask.ndim))
+    mask, before, after = as_array(parts[masks[0]]), parts[: masks[0]], parts[masks[0] + 1 :]
+    if not all(isinstance(x, slice | Integral) for x in before + after):
+        raise unsupported("A mask beside anything but slices and integers")
+    view = as_array(array)[*before, *[slice(None)] * mask.ndim, *after]
+    first = sum(type(x) is slice for x in before)
+    if mask.shape != view.shape[first : first + mask.ndim]:
+        raise IndexError(f"a mask of shape {mask.shape} does not fit one of {view.shape}.")
+    return view, mask.reshape((1,) * first + mask.shape + (1,) * (view.ndim - first - mask.ndim))
 
 
 def _is_mask(x: Any) -> bool:

@@ -39,7 +39,7 @@ def array(x: Any, dtype: Any = None, *, ndmin: int = 0, **options: Any) -> Any:
 def asarray(x: Any, dtype: Any = None, **options: Any) -> Any:
     """Where NumPy would make no copy, a change to the result must show in the original."""
     if isinstance(x, TracedArray):
-        floats = not (x.whole or any(map(is_truth, x.flat)))
+        floats = x.whole is False and not any(map(is_truth, x.flat))
         if dtype is None or (floats and np.dtype(dtype) == np.float64):
             return x
     return array(x, dtype)
@@ -57,8 +57,11 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 @implements(np.full_like)
 def full_like(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     x = as_array(x)
-    own = bool if all(map(is_truth, x.flat)) else int if x.whole else float
-    return full(x.shape if shape is None else shape, fill_value, dtype or own)
+    own = bool if all(map(is_truth, x.flat)) else int if x.whole is True else float
+    made = full(x.shape if shape is None else shape, fill_value, dtype or own)
+    if dtype is None and isinstance(made, TracedArray):
+        made.whole = x.whole
+    return made
 
 
 @implements(np.zeros_like, np.empty_like)
@@ -69,6 +72,16 @@ def zeros_like(x: Any, dtype: Any = None, **options: Any) -> Any:
 @implements(np.ones_like)
 def ones_like(x: Any, dtype: Any = None, **options: Any) -> Any:
     return full_like(x, 1, dtype, **options)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = as_array(a)
+    if not is_symbolic(shift):
+        return np.roll(a.view(np.ndarray), concrete(shift), axis)
+    rows = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
+    rolled = rows[(np.arange(len(rows)) - shift) % len(rows)]
+    return rolled.reshape(a.shape) if axis is None else np.moveaxis(rolled, 0, axis)
 
 
 @implements(np.isscalar)

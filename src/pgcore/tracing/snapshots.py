@@ -19,7 +19,9 @@ class Snapshot:
     """Of all that these functions can reach, and that the traced function has made."""
 
     def __init__(self, *functions: Any) -> None:
-        self.containers = list(_reachable(list(functions)))
+        reached = list(_reachable(list(functions)))
+        self.containers = [x for x in reached if not isinstance(x, Iterator)]
+        self.is_complete = len(self.containers) == len(reached)  # an iterator cannot go back
         self.contents = self.now()
 
     def now(self) -> list[Contents]:
@@ -58,6 +60,8 @@ def _reachable(waiting: list[Any]) -> Iterator[Any]:
             waiting += x.__closure__ or ()
         elif isinstance(x, MethodType):
             waiting.append(x.__self__)
+        elif isinstance(x, Iterator):
+            yield x
         elif isinstance(x, tuple):
             waiting += x
         elif isinstance(x, CellType | np.ndarray | set) or _has_contents(x):

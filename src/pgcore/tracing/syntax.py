@@ -15,6 +15,11 @@ from .functions import both, either, negation, require, where
 from .indexing import getitem, within
 from .symbols import Symbol, current, is_number, is_truth
 
+NOTHING_TO_CATCH = (
+    "compiled arithmetic gives infinity or NaN, and raises nothing that could be caught here. "
+    "Test the value with `if`."
+)
+
 
 def and_(a: Any, later: Callable[[], Any]) -> Any:
     return branch(a, later, lambda: False if is_truth(a) else a)
@@ -64,10 +69,7 @@ def catching(arithmetic: bool) -> Iterator[None]:
     try:
         yield
         if arithmetic and trace.recorded > recorded:
-            raise refusal(
-                "compiled arithmetic gives infinity or NaN, and raises nothing that could be "
-                "caught here. Test the value with `if`."
-            )
+            raise refusal(NOTHING_TO_CATCH)
     except TraceError as error:
         trace.swallowed = error
         raise
@@ -96,6 +98,12 @@ def item(container: Any, key: Any) -> Any:
         return _entry(key, entries)
     found = container[key]
     return owned(found) if container is np.r_ or container is np.c_ else found
+
+
+def get(mapping: Mapping[Any, Any], key: Any, default: Any = None) -> Any:
+    if type(key) is not Symbol:
+        return mapping.get(key, default)
+    return _entry(key, [*(x for x in mapping.items() if is_number(x[0])), (None, default)])
 
 
 def target(container: Any) -> Any:

@@ -139,8 +139,8 @@ class Tracer:
                 i, j = np.argwhere(~agree)[0]
                 raise TraceError(
                     f"compiled, {name} gives {found[i, j]} for {outputs[j]}, but in Python it "
-                    f"gives {expected[i, j]}. Look for a test of a value's type, or for a state "
-                    "whose array of integers cuts off what is assigned to it."
+                    f"gives {expected[i, j]}. Look for a test of a value's type, or for arithmetic "
+                    "that relies on a type of integer."
                 )
 
     def _allowance(self, inputs: Array, found: Array, in_lanes: Callable[[Array], Array]) -> Array:
