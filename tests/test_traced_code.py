@@ -397,6 +397,22 @@ def windows_are_views(x):
 
 
 @case
+def truths_among_reals(x):
+    joined, chosen = np.concatenate([x[:1], x > 0]), np.where([True, False], x[:2] > 0, x[2:])
+    joined[-1] *= 0.5
+    chosen[0] *= 0.5
+    return [*(joined + joined), *chosen]
+
+
+@case
+def an_array_under_two_names_in_a_loop(x):
+    y = x.copy()
+    hit = y[2:] if x[0] > 0 else np.zeros(2)
+    hit *= -1
+    return pg.repeat(3, lambda total: total + y, np.zeros(4))
+
+
+@case
 def iterators_and_more(x):
     prices, total, grid = iter([1, 2, 4]), 0, np.outer(x, x)
     for value in x[:2]:

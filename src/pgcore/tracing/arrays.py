@@ -14,18 +14,11 @@ from .symbols import ON_NUMBERS, PROTOCOLS, Symbol, current, is_truth, real, tru
 
 MOST_OWNED = 2**14  # numbers in an array that symbols may be assigned to; a larger one is a table
 # These only move entries about. Some give views or write in place, so they never work on copies.
-MOVERS: set[Any] = {
-    np.reshape,
-    np.ravel,
-    np.transpose,
-    np.swapaxes,
-    np.moveaxis,
-    np.squeeze,
-    np.expand_dims,
-}
+MOVERS: set[Any] = {np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze}
 MOVERS |= {np.flip, np.split, np.hsplit, np.vsplit, np.array_split, np.atleast_1d, np.atleast_2d}
 MOVERS |= {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.block}
-MOVERS |= {np.fill_diagonal, np.copyto, np.shape, np.ndim, np.size}
+MOVERS |= {np.fill_diagonal, np.copyto, np.expand_dims, np.shape, np.ndim, np.size}
+# These choose the kind of their array, and the next take it from their argument.
 MAKERS = np.array, np.zeros, np.ones, np.empty, np.full, np.arange
 LIKE = np.asarray, np.asanyarray, np.zeros_like, np.ones_like, np.empty_like, np.full_like
 
@@ -76,7 +69,8 @@ class TracedArray(np.ndarray[Any, Any]):
         if type(new) is Symbol and new.choices:
             return new
         if type(new) is not Symbol and type(self.whole) is not Symbol:
-            return np.int64(new) if self.whole else new if isinstance(old, Integral) else real(new)
+            stays_whole = isinstance(old, Integral) and isinstance(new, Integral)
+            return np.int64(new) if self.whole or stays_whole else real(new)
         return functions.where(self.whole, np.trunc(real(new)), real(new))
 
     def fill(self, value: Any) -> None:
@@ -251,7 +245,14 @@ def _holds_arrays(x: Any) -> bool:
 
 def _numpy_own(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Much of NumPy is written with ufuncs and indexing, and so works on any objects."""
-    return owned(getattr(function, "_implementation", function)(*arguments, **options))
+    return unmixed(owned(getattr(function, "_implementation", function)(*arguments, **options)))
+
+
+def unmixed(x: Any) -> Any:
+    """Truths among other numbers become reals, as they do in an array of NumPy's."""
+    if isinstance(x, TracedArray) and len(set(map(is_truth, x.flat))) > 1:
+        return elementwise(real, x)
+    return x
 
 
 def unsupported(name: str) -> TraceError:

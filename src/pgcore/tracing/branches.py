@@ -93,19 +93,24 @@ def explore(run: Callable[[], list[Any]]) -> list[Any]:
             outcome = _joined(Join(condition, Snapshot()), condition, outcome, other)
         return outcome
 
+    tried: set[int] = set()  # what stays stale came from outside a loop, and is mended there
     while True:
         trace.paths = 1
         outcome = below(decided.copy())
-        misjoined = choosers_behind([*([] if outcome.error else outcome.value), outcome.failed])
-        misjoined |= {
-            i for i, x, then in trace.shared[shared:] if not same(then, parts_of(x) or {})
-        }
-        del trace.shared[shared:]
-        if not misjoined:
+        if (misjoined := _misjoined(outcome, shared)) <= tried:
             break
+        tried |= misjoined
         trace.unjoinable |= misjoined
     trace.forced, trace.decided, trace.paths = forced, decided, paths
     return _resume(outcome)  # type: ignore[no-any-return]
+
+
+def _misjoined(outcome: Outcome, first_shared: int) -> set[int]:
+    """The conditions and indices whose copies would have had to be the originals."""
+    trace, numbers = current(), [] if outcome.error else outcome.value
+    shared, trace.shared[first_shared:] = trace.shared[first_shared:], []
+    changed = {chooser for chooser, x, then in shared if not same(then, parts_of(x) or {})}
+    return changed | choosers_behind([*numbers, outcome.failed])
 
 
 def _standing(value: Any) -> Outcome:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .aliases import link
-from .arrays import elementwise, unwrapped
+from .arrays import elementwise, unmixed, unwrapped
 from .functions import where
 from .layout import from_parts, maker_of, parts_of
 from .snapshots import UNSET, Contents, Snapshot, same
@@ -46,7 +46,7 @@ class Join:
 
     def _containers(self, a: Any, b: Any) -> Any:
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.shape == b.shape:
-            joined = elementwise(where, self._condition, a, b)
+            joined = unmixed(elementwise(where, self._condition, a, b))
             link(self._condition, joined, [a, b] if a.ndim else [])
             return joined
         if type(a) is type(b) and (parts := parts_of(a)) is not None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._base import checks as check
-from .arrays import as_array, is_symbolic, owned
+from .arrays import as_array, is_symbolic, owned, unmixed
 from .symbols import is_number, is_tracing, is_truth
 
 
@@ -95,7 +95,7 @@ class Layout:
         array = as_array([next(numbers) for _ in range(self.size)]).reshape(self.shape)
         if self.shape and self.kind in "iu":  # as in `of_row`
             array.whole = np.all(array == np.trunc(array))
-        return owned(array)
+        return owned(unmixed(array))
 
     def of_row(self, row: Any, typed: bool = True) -> Any:
         """From (size,), as a copy. What was whole or a truth is so again, if its value allows.

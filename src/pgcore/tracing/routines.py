@@ -17,6 +17,7 @@ from .arrays import (
     elementwise,
     implements,
     is_symbolic,
+    unmixed,
     unsupported,
 )
 from .indexing import entry_of, place_among
@@ -30,9 +31,7 @@ def array(x: Any, dtype: Any = None, *, ndmin: int = 0, **options: Any) -> Any:
     made = as_array(np.array(x, object, ndmin=ndmin))
     if any(np.ndim(entry) for entry in made.flat):
         raise ValueError("np.array was given rows of different lengths.")
-    if dtype is None and (all(map(is_truth, made.flat)) or not any(map(is_truth, made.flat))):
-        return made
-    return cast(made, dtype or float)
+    return unmixed(made) if dtype is None else cast(made, dtype)
 
 
 @implements(np.asarray, np.asanyarray, np.ascontiguousarray)
@@ -103,7 +102,7 @@ def linspace(
 def where(condition: Any, *choices: Any) -> Any:
     if len(choices) != 2:
         raise unsupported("np.where without two choices, whose size would vary,")
-    return elementwise(functions.where, condition, *choices)
+    return unmixed(elementwise(functions.where, condition, *choices))
 
 
 @implements(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.arange)

@@ -66,9 +66,7 @@ class Trace:
     # Copies that are originals in Python. See aliases.py and joins.py.
     links: dict[int, list[Any]] = field(default_factory=dict)  # by the id of an array's memory
     stale: set[int] = field(default_factory=set)
-    shared: list[tuple[int, Any, Any]] = field(
-        default_factory=list
-    )  # a node, a container, its parts
+    shared: list[Any] = field(default_factory=list)  # each a node, a container and its parts
     unjoinable: set[int] = field(default_factory=set)  # the nodes that must choose a path instead
 
     @contextmanager

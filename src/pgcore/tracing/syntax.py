@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import TracedArray, as_array, cast, concrete, is_symbolic, owned
+from .arrays import TracedArray, as_array, cast, concrete, is_symbolic, owned, unmixed
 from .branches import as_condition, branch
 from .errors import TraceError, refusal
 from .functions import both, either, negation, require, where
@@ -97,7 +97,7 @@ def item(container: Any, key: Any) -> Any:
         require(known, KeyError("no such key"))
         return _entry(key, entries)
     found = container[key]
-    return owned(found) if container is np.r_ or container is np.c_ else found
+    return unmixed(owned(found)) if container is np.r_ or container is np.c_ else found
 
 
 def get(mapping: Mapping[Any, Any], key: Any, default: Any = None) -> Any:
