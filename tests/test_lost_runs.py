@@ -171,7 +171,8 @@ def test_ctrl_c_returns_the_study_so_far(workers):
         return 0.1
 
     slow = pg.Reinforce(1), pg.Adam(rate)
-    methods = {"done": (pg.Reinforce(10**5), pg.Adam(0.1)), "cut": slow, "late": slow}
+    late = pg.Reinforce(1), pg.Adam(0.1)  # it must not fire, since its thread may be ahead
+    methods = {"done": (pg.Reinforce(10**5), pg.Adam(0.1)), "cut": slow, "late": late}
     with pytest.warns(UserWarning, match="Interrupted"):
         study = pg.compare(TASK, methods, episodes=10**5, trials=2, rng=0, workers=workers)
     assert study.interrupted
