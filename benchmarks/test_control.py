@@ -42,18 +42,9 @@ def check_against_pgcore(peer, hidden, task, theta):
     np.testing.assert_allclose(replayed, expected, atol=1e-7 * abs(expected).max())
 
 
-@pytest.mark.benchmark(min_rounds=2)
-@pytest.mark.parametrize("library", ["pgcore", *PEERS])
-@pytest.mark.parametrize("rollouts", [5, 16, 1001, 4096])
-@pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("name", ["Pendulum", "CartPole"])
-def test_gradient(measure, name, policy, rollouts, library):
-    if rollouts in (5, 1001) and (library == "JAX" or policy.startswith("64")):
-        pytest.skip("the odd sizes are for small policies, where Numba is the peer to beat")
-    (task, theta), rng = problem(name, POLICIES[policy]), np.random.default_rng(1)
-    job, estimator = f"{name}, {policy}, {rollouts:,} rollouts", pg.PolicyGradientTheorem(rollouts)
-    # Episodes differ in length, so small batches are timed twenty at a time.
-    seeds = range(20 if rollouts <= 16 else 1)
+def measure_gradient(measure, job, library, task, theta, hidden, rollouts, seeds):
+    """One estimate for each seed, by pgcore or by a peer that is first checked against it."""
+    estimator, rng = pg.PolicyGradientTheorem(rollouts), np.random.default_rng(1)
     if library == "pgcore":
         measure(
             job,
@@ -62,11 +53,26 @@ def test_gradient(measure, name, policy, rollouts, library):
             len(seeds),
         )
         return
-    peer, model = PEERS[library], (task.policy.discrete, POLICIES[policy], task.horizon, 0.5)
-    check_against_pgcore(peer, POLICIES[policy], task, theta)
+    peer, model = PEERS[library], (task.policy.discrete, hidden, task.horizon, 0.5)
+    check_against_pgcore(peer, hidden, task, theta)
     measure(
         job,
         library,
         lambda: [peer.gradient(model, theta, rollouts, rng) for _ in seeds],
         len(seeds),
     )
+
+
+@pytest.mark.benchmark(min_rounds=2)
+@pytest.mark.parametrize("library", ["pgcore", *PEERS])
+@pytest.mark.parametrize("rollouts", [5, 16, 1001, 4096])
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("name", ["Pendulum", "CartPole"])
+def test_gradient(measure, name, policy, rollouts, library):
+    if rollouts in (5, 1001) and (library == "JAX" or policy.startswith("64")):
+        pytest.skip("the odd sizes are for small policies, where Numba is the peer to beat")
+    task, theta = problem(name, POLICIES[policy])
+    job = f"{name}, {policy}, {rollouts:,} rollouts"
+    # Episodes differ in length, so small batches are timed twenty at a time.
+    seeds = range(20 if rollouts <= 16 else 1)
+    measure_gradient(measure, job, library, task, theta, POLICIES[policy], rollouts, seeds)

@@ -39,25 +39,10 @@ def test_gradient(measure, step, rollouts, library):
 @pytest.mark.parametrize("rollouts", [48, 4800])
 def test_gradient_with_early_ends(measure, rollouts, library):
     built_in, theta = test_control.problem("CartPole", ())
-    task, rng = pg.Task(simulators.cart_pole(), built_in.policy, 500), np.random.default_rng(1)
-    job, estimator = f"cart_pole, {rollouts:,} rollouts", pg.PolicyGradientTheorem(rollouts)
+    task = pg.Task(simulators.cart_pole(), built_in.policy, 500)
+    job = f"cart_pole, {rollouts:,} rollouts"
     seeds = range(20 if rollouts == 48 else 1)  # episodes differ in length
-    if library == "pgcore":
-        measure(
-            job,
-            library,
-            lambda: [estimator.estimate(task, theta, rng=s) for s in seeds],
-            len(seeds),
-        )
-        return
-    peer, model = test_control.PEERS[library], (True, (), 500, SIGMA)
-    test_control.check_against_pgcore(peer, (), task, theta)
-    measure(
-        job,
-        library,
-        lambda: [peer.gradient(model, theta, rollouts, rng) for _ in seeds],
-        len(seeds),
-    )
+    test_control.measure_gradient(measure, job, library, task, theta, (), rollouts, seeds)
 
 
 @pytest.mark.parametrize("library", ["pgcore", "built-in"])

@@ -30,7 +30,7 @@ cdef struct Source:
 
 cdef double LARGEST = 1e15  # counts up to here are whole in a double
 cdef double SMALLEST = 1e-300
-cdef double LARGEST_INVERTED = 30  # as in randomness.py
+cdef double LARGEST_INVERTED = 30  # as in distributions.py
 
 
 cdef uint64_t next_uint64(void* state) noexcept nogil:

@@ -1,12 +1,12 @@
 """The policy gradient theorem on Pendulum and CartPole in JAX, stopping when all episodes have."""
 
-from functools import cache, partial
+from functools import cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .devices import CORES
+from .devices import over_chunks
 
 CHUNK = 256
 
@@ -89,19 +89,12 @@ def compiled(model, n):
         start = jnp.stack([jnp.cos(np.pi * x[3]), jnp.sin(np.pi * x[3]), x[2], np.pi * x[3]])
         return summed_terms(model, theta, start, sigma * jax.random.normal(second, (horizon, n)))
 
-    def device(theta, seeds):
-        return jax.lax.map(partial(chunk, theta), seeds).sum(axis=0)
-
-    return jax.jit(chunk), jax.pmap(device, in_axes=(None, 0))
+    return over_chunks(chunk)
 
 
 def gradient(model, theta, rollouts, rng, given=None):
-    (one, many), chunks = compiled(model, min(CHUNK, rollouts)), rollouts // CHUNK
     if given is not None:
         total = summed_terms(model, jnp.asarray(theta), *(jnp.asarray(x.T) for x in given))
-    elif chunks <= 1:
-        total = one(theta, rng.integers(2**63))
     else:
-        seeds = rng.integers(2**63, size=chunks).reshape(np.gcd(CORES, chunks), -1)
-        total = np.sum(np.asarray(many(theta, seeds)), axis=0)
+        total = compiled(model, min(CHUNK, rollouts))(theta, rollouts // CHUNK, rng)
     return np.asarray(total) / rollouts

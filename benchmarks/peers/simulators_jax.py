@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .devices import CORES
+from .devices import over_chunks
 from .scalar_models import models
 
 CHUNK = 240
@@ -61,20 +61,13 @@ def compiled(model, n):
             model, theta, start, sigma * jax.random.normal(second, (horizon, actions, n))
         )
 
-    def device(theta, seeds):
-        return jax.lax.map(partial(chunk, theta), seeds).sum(axis=0)
-
-    return jax.jit(chunk), jax.pmap(device, in_axes=(None, 0))
+    return over_chunks(chunk)
 
 
 def gradient(model, theta, rollouts, rng, given=None):
-    (one, many), chunks = compiled(model, min(CHUNK, rollouts)), rollouts // CHUNK
     if given is not None:
         starts, noise = given
         total = jax.jit(partial(summed_terms, model))(theta, starts.T, noise.transpose(1, 2, 0))
-    elif chunks <= 1:
-        total = one(theta, rng.integers(2**63))
     else:
-        seeds = rng.integers(2**63, size=chunks).reshape(np.gcd(CORES, chunks), -1)
-        total = np.sum(np.asarray(many(theta, seeds)), axis=0)
+        total = compiled(model, min(CHUNK, rollouts))(theta, rollouts // CHUNK, rng)
     return np.asarray(total) / rollouts

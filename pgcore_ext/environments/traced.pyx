@@ -36,7 +36,7 @@ cdef inline void call(Program* program, const Run* runs, Py_ssize_t n,
         else:
             world.random.uniform(world.random, draws, runs[i].count)
         draws += runs[i].count * stride
-    cdef Buffer[5] buffers = [  # as in simulator_tracing.py
+    cdef Buffer[5] buffers = [  # as in simulator_checks.py
         Buffer(world.scratch, stride), Buffer(world.state, stride), Buffer(world.action, stride),
         Buffer(world.reward, stride), Buffer(world.ended, stride)]
     program(world.count, buffers)

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
-from types import CodeType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .bytecode import instructions_in
 
 # What comes from these calls, or has such a name, differs between sessions and changes no return.
 SESSION_CALLS = {"time", "perf_counter", "monotonic", "now", "getpid", "uuid4", "mkdtemp"}
@@ -101,11 +103,4 @@ def _methods(kind: type) -> Iterator[tuple[str, Iterator[dis.Instruction]]]:
     for name, member in (item for base in kind.__mro__ for item in vars(base).items()):
         function = member.fget if isinstance(member, property) else member
         if inspect.isfunction(function):
-            yield name, _instructions(inspect.unwrap(function).__code__)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of its comprehensions and inner functions."""
-    yield from dis.get_instructions(code)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _instructions(inner)
+            yield name, instructions_in(inspect.unwrap(function).__code__)

@@ -22,7 +22,7 @@ MOVERS |= {np.fill_diagonal, np.copyto, np.expand_dims, np.shape, np.ndim, np.si
 MAKERS = np.array, np.zeros, np.ones, np.empty, np.full, np.arange
 LIKE = np.asarray, np.asanyarray, np.zeros_like, np.ones_like, np.empty_like, np.full_like
 
-ROUTINES: dict[Any, Callable[..., Any]] = {}  # routines.py, linalg.py and indexing.py fill this
+ROUTINES: dict[Any, Callable[..., Any]] = {}  # routines, linalg, indexing and masks fill this
 
 
 def implements(*names: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -18,11 +18,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._base.bytecode import codes_in
 from . import linalg, routines, syntax  # noqa: F401  (the first two fill the table of routines)
 from .arrays import TracedArray, call_numpy, concrete, elementwise, is_symbolic, owned, unsupported
 from .errors import is_library, refusal, refusal_at
 from .rewriting import ARITHMETIC_ERRORS
-from .sources import codes_in, remade, rewritten
+from .sources import remade, rewritten
 from .symbols import current, is_number
 
 GENERATORS = np.random.RandomState, np.random.Generator, random.Random

@@ -11,6 +11,7 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from .._base.bytecode import codes_in, instructions_in
 from .escapes import HELPERS, statement
 from .rewriting import Rewriter
 
@@ -37,14 +38,6 @@ def remade(
     made = FunctionType(code, names, function.__name__, function.__defaults__, tuple(cells))
     made.__kwdefaults__ = function.__kwdefaults__
     return made
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    """Itself, and those of the functions and comprehensions inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from codes_in(constant)
 
 
 @lru_cache(maxsize=256)
@@ -92,7 +85,7 @@ def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
 def _meaning(code: CodeType) -> list[str]:
     """Its names, constants, operators and tests, which do not depend on what surrounded it."""
     found = []
-    for step in (step for inner in codes_in(code) for step in dis.get_instructions(inner)):
+    for step in instructions_in(code):
         if step.opcode in NAMING and not isinstance(step.argval, CodeType):
             found.append(repr(step.argval))
         elif step.opname.startswith(COMPUTING):

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._base.bytecode import codes_in
 from .errors import TraceError, is_library, refusal_at
 from .holders import (
     ABSENT,
@@ -23,7 +24,6 @@ from .holders import (
     Numbers,
     Slots,
 )
-from .sources import codes_in
 from .symbols import is_number
 
 Found: TypeAlias = Iterator[tuple[str, Any]]  # values, with the names that the user knows them by
