@@ -6,6 +6,7 @@
 #endif
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #define PG_INLINE inline __attribute__((always_inline, flatten))
@@ -141,3 +142,31 @@ struct rows {
     }
     PG_INLINE rows operator+(std::ptrdiff_t row) const { return {first + row * stride, stride, 0}; }
 };
+
+// Networks are trained in single precision, with one float for each of WIDTH samples.
+using floats = xsimd::batch<float>;
+constexpr int WIDTH = floats::size;
+
+// One half of a and the same half of b, in turns.
+template <uint32_t half, uint32_t... i>
+PG_INLINE floats interleave(const floats& a, const floats& b, std::integer_sequence<uint32_t, i...>) {
+    using order = xsimd::batch_constant<uint32_t, floats::arch_type,
+                                        (i % 2 * WIDTH + half * WIDTH / 2 + i / 2)...>;
+    return xsimd::shuffle(a, b, order());
+}
+
+// Of a square of WIDTH vectors, which lie so many apart. It takes log₂ WIDTH perfect shuffles.
+PG_INLINE void transpose(const floats* from, std::ptrdiff_t from_step, floats* to,
+                         std::ptrdiff_t to_step) {
+    constexpr auto places = std::make_integer_sequence<uint32_t, WIDTH>();
+    floats x[WIDTH], y[WIDTH];
+    _Pragma("GCC unroll 16") for (int i = 0; i < WIDTH; ++i) x[i] = from[i * from_step];
+    _Pragma("GCC unroll 4") for (int done = 1; done < WIDTH; done *= 2) {
+        _Pragma("GCC unroll 8") for (int i = 0; i < WIDTH / 2; ++i) {
+            y[2 * i] = interleave<0>(x[i], x[i + WIDTH / 2], places);
+            y[2 * i + 1] = interleave<1>(x[i], x[i + WIDTH / 2], places);
+        }
+        _Pragma("GCC unroll 16") for (int i = 0; i < WIDTH; ++i) x[i] = y[i];
+    }
+    _Pragma("GCC unroll 16") for (int i = 0; i < WIDTH; ++i) to[i * to_step] = x[i];
+}

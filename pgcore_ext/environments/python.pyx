@@ -32,6 +32,8 @@ cdef api int step(void* constants, pg_world* world) noexcept nogil:
     for slot in range(world.count):
         for i in range(c.actions):
             action = world.action[i * world.stride + slot]
+            if action * 0 != 0 and world.ended[slot]:  # a policy sees zeros there
+                continue
             if action * 0 != 0:  # the loop reports this; the environment should never see it
                 world.reward[slot] = action
                 return 0

@@ -5,7 +5,7 @@ ends with a constant 1 if it has biases, so that they are its last column.
 """
 
 from elementary cimport tanh_as_fraction
-from lanes cimport LANES, lanes, multiply_add, rows, vectors
+from lanes cimport LANES, lanes, less, multiply_add, rows, vectors, where
 from pgcore_api cimport pg_agent
 from policies.features cimport ONE_HOT, compute_features
 from policies.heads cimport (
@@ -23,7 +23,8 @@ cdef struct Layer:
 
 cdef struct Constants:
     Program* traced_features
-    Py_ssize_t inputs, feature_kind, features, layers, bias, activations
+    Py_ssize_t inputs, seen  # any inputs beyond those seen are a mask of the outputs
+    Py_ssize_t feature_kind, features, layers, bias, activations
     Py_ssize_t direct  # whether it is one product with the observation, read where that lies
     Head head
     Layer layer[1]  # `layers` of them; then σ for each output, then the features' numbers
@@ -43,7 +44,7 @@ cdef void forward(const Constants* c, const Parameters* theta, rows observation,
     cdef const Layer* layer
     cdef Py_ssize_t k
     compute_features(c.feature_kind, spread_of(c).sigma + c.head.outputs, c.traced_features,
-                     observation, c.inputs, a, c.features)
+                     observation, c.seen, a, c.features)
     if c.bias:
         a[c.features] = 1.0
     for k in range(layers):
@@ -71,6 +72,7 @@ cdef inline void hyperbolic_tangents(lanes* x, Py_ssize_t n) noexcept nogil:
 cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
     cdef const Constants* c = <Constants*>constants
     cdef lanes* a
+    cdef lanes* outputs
     cdef Py_ssize_t v
     cdef Parameters theta
     draw_numbers(c.head, agent)
@@ -81,8 +83,17 @@ cdef api int act(void* constants, pg_agent* agent) except -1 nogil:
         a = <lanes*>agent.trace + v * c.activations if agent.trace else <lanes*>agent.scratch
         theta = parameters_of(agent, v)
         forward(c, &theta, rows(agent.observation, agent.stride, v), a, c.layers)
-        take_action(c.head, spread_of(c).sigma, agent, v, a + c.activations - c.head.outputs)
+        outputs = a + c.activations - c.head.outputs
+        forbid(rows(agent.observation, agent.stride, v) + c.seen, c.inputs - c.seen, outputs)
+        take_action(c.head, spread_of(c).sigma, agent, v, outputs)
     return 0
+
+
+cdef inline void forbid(rows mask, Py_ssize_t n, lanes* logits) noexcept nogil:
+    """Not −∞, so that a mask that allows nothing leaves all actions alike."""
+    cdef Py_ssize_t j
+    for j in range(n):
+        logits[j] = where(less(mask[j], 0.5), -1e30, logits[j])
 
 
 cdef inline void act_directly(Head head, const double* sigmas, Py_ssize_t inputs,

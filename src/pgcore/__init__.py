@@ -34,7 +34,7 @@ from .estimators import (
     Summary,
     ValueBaseline,
 )
-from .methods import Adam, Decay, GradientAscent, KLStep, Method, Step, UnitStep
+from .methods import PPO, Adam, Decay, GradientAscent, KLStep, Method, Step, UnitStep
 from .policies import (
     Categorical,
     ControlLaw,
@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from .analysis.diagnosis import Diagnosis, diagnose
     from .analysis.gait import animate_gait
     from .analysis.study import Study
+    from .training.agent import Agent
     from .training.learner import Learner
     from .training.learning import learn
     from .training.requests import Request
@@ -68,7 +69,9 @@ __version__ = "0.1.0"
 __all__ = [
     "LQR",
     "PGPE",
+    "PPO",
     "Adam",
+    "Agent",
     "Arm",
     "CartPole",
     "Catch",
@@ -145,6 +148,7 @@ _IMPORTED_ON_USE = {
     "analysis.diagnosis": ["Diagnosis", "diagnose"],
     "analysis.gait": ["animate_gait"],
     "analysis.study": ["Study"],
+    "training.agent": ["Agent"],
     "training.learner": ["Learner"],
     "training.learning": ["learn"],
     "training.requests": ["Request"],

@@ -1,6 +1,7 @@
 """The `pgcore` command."""
 
 import argparse
+import csv
 import inspect
 import io
 import itertools
@@ -22,8 +23,14 @@ from .analysis.comparison import compare
 from .analysis.gait import animate_gait
 from .analysis.ready import PLANS
 from .environments import Swimmer
+from .methods import PPO
+from .simulation import Task
+from .training.learner import Learner
+from .training.learning import learn
 
 OUTPUTS = "curves.csv", "curves.png", "gait.gif"
+TRAINED = "run.npz", "agent.npz", "log.csv", "curve.png"
+USUAL_STEPS = 100_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,6 +54,17 @@ def parser() -> Parser:
     add("--workers", type=int, help="threads (all cores)")
     add("--noisy", action="store_true", help="show J(θ), with the policy's noise")
     add("--animate", action="store_true", help="also write gait.gif, a swimmer's best gait")
+
+    about = "learn a Gymnasium task; write agent.npz, log.csv and curve.png, and resume from run.npz"
+    add = commands.add_parser("train", help=about, description=about).add_argument
+    add("name", metavar="NAME", help="as registered with Gymnasium, such as Hopper-v5")
+    add("--out", type=Path, default="results", metavar="DIR", help="output folder (%(default)s)")
+    add("--steps", type=int, help=f"steps in all ({USUAL_STEPS:,}, without another budget)")
+    add("--episodes", type=int, help="episodes in all")
+    add("--seconds", type=float, help="seconds in all")
+    add("--ppo", action="store_true", help="use PPO, not the recommended method")
+    add("--seed", type=int, help="seed of the run (0, or that of the run to resume)")
+    add("--workers", type=int, help="threads (all cores)")
     return root
 
 
@@ -55,6 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command == "info":
             show_info()
+        elif options.command == "train":
+            train(options)
         else:
             run_study(options)
     except (ValueError, ArithmeticError, OSError, ImportError, MemoryError) as error:
@@ -112,6 +132,50 @@ def run_study(options: argparse.Namespace) -> None:
     print("Wrote", ", ".join(str(file) for file in files if file.exists()))
     if study.interrupted:
         raise KeyboardInterrupt
+
+
+def train(options: argparse.Namespace) -> None:
+    require_matplotlib()
+    task, files = Task(options.name), [options.out / name for name in TRAINED]
+    check_writable(options.out, files)
+    run_file, agent_file, log_file, curve_file = files
+    if not run_file.exists() and (left := next(filter(Path.exists, files), None)):
+        raise FileExistsError(f"{left} exists without its run.npz; move it, or choose another --out.")
+    budget = {name: getattr(options, name) for name in ("steps", "episodes", "seconds")}
+    if all(limit is None for limit in budget.values()):
+        budget["steps"] = USUAL_STEPS
+    seed = 0 if options.seed is None and not run_file.exists() else options.seed
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # `main` tells of Ctrl-C
+        run = learn(
+            task, PPO() if options.ppo else None, **budget, rng=seed, progress=True,
+            save=run_file, resume=True, workers=options.workers,
+        )  # fmt: skip
+    run.agent.save(agent_file)
+    with log_file.open("w", encoding="utf-8", newline="") as file:
+        rows = zip(*(column.tolist() for column in run.log.values()), strict=True)
+        csv.writer(file).writerows([list(run.log), *rows])
+    draw_training(run, options.name, curve_file)
+    if not run.interrupted:
+        earned = task.evaluate(run.agent.theta)
+        print(f"The agent earns {earned:.5g}, as the mean of {task.evaluations} new episodes.")
+    print("Wrote", ", ".join(map(str, files)))
+    if run.interrupted:
+        raise KeyboardInterrupt
+
+
+def draw_training(run: Learner, title: str, file: Path) -> None:
+    from matplotlib.figure import Figure  # without pyplot, which may look for a screen
+
+    figure = Figure(layout="constrained")
+    ax = run.plot(figure.subplots(), x="steps")
+    ax.lines[0].set(label="Episodes while learning", linewidth=0.7, alpha=0.6)
+    if "best" in run.log:
+        ax.plot(run.log["steps"], run.log["best"], label="The agent, in its trials")
+        ax.legend()
+    ax.set_title(title, parse_math=False)
+    ax.set_ylabel("Return")
+    figure.savefig(file, dpi=130)
 
 
 def keep_earlier_study(folder: Path, table: bytes) -> None:

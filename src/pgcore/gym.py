@@ -41,7 +41,7 @@ class _Copies:
         else:
             low, high = -ACTION_RANGE, ACTION_RANGE
             if isinstance(environment, Simulator):
-                low, high = (-np.inf, np.inf) if environment.bounds is None else environment.bounds
+                low, high = environment.action_limits
             self.action_space = gymnasium.spaces.Box(low, high, (environment.actions,), np.float64)
 
     def reset(self, rng: np.random.Generator) -> Array:

@@ -63,7 +63,7 @@ class RunFile:
     def _inspect(self, draft: IO[bytes], approve: Callable[[], None]) -> None:
         status = self.target.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "a run can be saved only as a regular file")
+            raise OSError(errno.EINVAL, "it can be saved only as a regular file")
         if not (self._locked and os.path.samestat(status, os.fstat(self._locked.fileno()))):
             with open(self.target, "r+b") as file:  # which also refuses a read-only file
                 self._lock(file, self.target)

@@ -47,6 +47,7 @@ def network_table(
     bias: bool,
     head: Constants,
     sigmas: Array,
+    masked: bool = False,
 ) -> PolicyTable:
     """`widths` are the outputs of each layer. Without layers, the outputs are the features."""
     kind, size, numbers, program = features
@@ -57,8 +58,9 @@ def network_table(
         layers += [columns, outputs, weights, source, source + columns]
         width, weights, source = outputs, weights + outputs * columns, source + columns
     activations, (_, _, learned, _) = source + width, head
-    direct = kind == RAW and len(widths) == 1 and not bias
-    header = [inputs, kind, size, len(widths), bias, activations, direct, *head]
+    direct = kind == RAW and len(widths) == 1 and not (bias or masked)
+    seen = inputs - masked * width
+    header = [inputs, seen, kind, size, len(widths), bias, activations, direct, *head]
     return PolicyTable(
         "policies.network",
         pack([*header, *layers, sigmas, numbers]),

@@ -22,8 +22,8 @@ from ..estimators import Estimator
 from ..methods import Method, Step
 from ..methods.default import choose_method
 from ..simulation import Task
+from ..training.budget import Budget
 from ..training.curve import Curve, Evaluate
-from ..training.learning import budget
 from ..training.run import Run
 from .study import Study
 from .trials import Job, Start, Trial, text_of
@@ -61,11 +61,13 @@ def compare(
     keys = draw_keys(rng, check.integer("trials", trials, 1, check.MAX_TRIALS)).tolist()
     theta = None if theta is None else check.parameters(theta, task.n_parameters)
     start = Start(theta, evaluate, task.environment.carried())
+    episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
         method = _method(task, name, entry)
         sample = Run(method, curve, theta, keys[0], start.carried)
-        episodes, size = budget(sample, episodes), sample.next_size()
+        Budget(episodes).require_one_update(sample)
+        size = sample.next_size()
         together = sample.shortcut.together if sample.shortcut and executor is None else 1
         for first in range(0, len(keys), together):
             jobs.append(Job(name, method, keys[first : first + together], episodes, size, start))

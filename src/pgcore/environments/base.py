@@ -4,12 +4,15 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base.checks import Array
 from .._base.settings import constants_of
 from .._kernels.layouts import Constants, pack
 from .._kernels.tables import EnvironmentTable
+from .encoding import Actions, Observations, Part
+from .restarts import Restarts
 from .spaces import Continuous, Discrete, Space
 
 Carried: TypeAlias = dict[str, NDArray[Any]]  # what an environment keeps from episode to episode
@@ -35,6 +38,12 @@ class Environment(ABC):
     """Whether the rollouts of a block share a seed, so that each one's luck depends on its slot."""
     first_state = 0
     """The least value of a discrete state."""
+    state_labels = 0
+    """If what a policy sees is one integer that only names the state, how many there are."""
+    masked = False
+    """Whether what a policy sees ends with a flag for each choice, 1 if it is allowed."""
+    copies = 1
+    """How many episodes run side by side, whether they are wanted or not."""
     reward_note = ""
     """What a curve's label must add about its rewards."""
     divergence_note = ""
@@ -70,6 +79,16 @@ class Environment(ABC):
         return Continuous(self.actions) if self.choices is None else Discrete(self.choices)
 
     @property
+    def action_limits(self) -> Array:
+        """The lowest and the highest of each continuous action, (2, actions)."""
+        return np.outer([-np.inf, np.inf], np.ones(self.actions))
+
+    @property
+    def time_limit(self) -> int | None:
+        """The steps after which it cuts an episode off by itself."""
+        return None
+
+    @property
     def observed(self) -> int:
         """How many of the state's first numbers a policy sees."""
         return self.states
@@ -98,6 +117,16 @@ class Environment(ABC):
         """If its actions are the rates of joints, the angles at which those start."""
         return None
 
+    def encodings(self) -> tuple[Observations, Actions]:
+        """How its own observations and actions become a policy's."""
+        space, size = self.action_space, self.observed
+        seen = Part.reals(*np.outer([-np.inf, np.inf], np.ones(size)))
+        if self.state_labels:
+            seen = Part.label(self.state_labels, self.first_state)
+        if isinstance(space, Discrete):
+            return Observations([seen]), Actions([Part.label(space.size, space.start)])
+        return Observations([seen]), Actions([Part.reals(*self.action_limits)])
+
     def table(self) -> EnvironmentTable:
         return EnvironmentTable(self, f"environments.{self.kernel}", pack(self.kernel_constants()))
 
@@ -111,6 +140,10 @@ class Environment(ABC):
 
     def exclusive(self, horizon: int) -> AbstractContextManager[object]:
         """Held during a simulation."""
+        return FREE
+
+    def restarting(self) -> AbstractContextManager[Restarts | None]:
+        """Held during a simulation whose `copies` should start again when their episodes end."""
         return FREE
 
     def watched(self, work: Callable[[], T], cancel: Callable[[], None]) -> Callable[[], T]:

@@ -1,6 +1,10 @@
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from numpy.typing import ArrayLike
+
 from .._base import checks as check
+from .._base.bounds import box_of
+from .._base.checks import Array
 from .._kernels.layouts import Constants
 from .base import Environment
 
@@ -9,6 +13,8 @@ class Declared(Environment):
     """An environment whose sizes its user states."""
 
     opaque = True
+    bounds: Array | None = None
+    """The lowest and the highest of each action, (2, actions), or None."""
 
     if TYPE_CHECKING:
         states: int
@@ -41,8 +47,18 @@ class Declared(Environment):
             dt=None if dt is None else check.positive("dt", dt),
         )
 
+    def _limit(self, bounds: Any) -> None:
+        if bounds is not None and self.choices:
+            raise ValueError("bounds are for continuous actions, but choices was given.")
+        if bounds is not None:
+            vars(self)["bounds"] = check.read_only(box_of(bounds, (self.actions,), "action"))
+
+    @property
+    def action_limits(self) -> Array:
+        return super().action_limits if self.bounds is None else self.bounds
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) and not name.startswith("_"):  # a task has read it already
+        if (name in vars(self) or name == "bounds") and not name.startswith("_"):  # a task has read it already
             raise AttributeError(f"{name} is read-only; make a new {type(self).__name__}.")
         super().__setattr__(name, value)
 
@@ -59,7 +75,8 @@ class External(Declared):
     """A simulator or robot that pgcore does not step: use it with a `Learner` or a controller.
 
     `states` is how many numbers a policy sees. Give `actions` for continuous actions, or `choices`
-    for discrete ones, and `dt` if the policy is a movement primitive.
+    for discrete ones, and `dt` if the policy is a movement primitive. `bounds` is (low, high) for
+    continuous actions, which your side clips to them.
     """
 
     kernel = "native"
@@ -72,8 +89,10 @@ class External(Declared):
         actions: int | None = None,
         choices: int | None = None,
         dt: float | None = None,
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         self._declare(states, None, actions, choices, dt)
+        self._limit(bounds)
 
     def kernel_constants(self) -> Constants:
         return []

@@ -1,6 +1,9 @@
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._base import checks as check
+from .._base.checks import Array
 from .._kernels.layouts import Constants
 from .base import Environment
 
@@ -19,6 +22,10 @@ class Pendulum(Environment):
 
     kernel = "pendulum"
     states, observed, stochastic = 4, 3, True
+
+    @property
+    def action_limits(self) -> Array:
+        return np.array([[-self.max_torque], [self.max_torque]], np.float64)
 
     def kernel_constants(self) -> Constants:
         return [

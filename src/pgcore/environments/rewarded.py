@@ -18,7 +18,8 @@ from .base import Environment
 from .external import Declared
 
 REWARD = 3  # the buffer, as in rewarded.pyx
-SHARED = "states", "observed", "actions", "choices", "stochastic", "terminates", "first_state"
+SHARED = ["states", "observed", "actions", "choices", "stochastic", "terminates"]
+SHARED += ["first_state", "state_labels"]
 
 
 class WithReward(Declared):
@@ -40,6 +41,7 @@ class WithReward(Declared):
         call = Caller("reward", reward, ("state", "action"), ("next_state", "reward"))
         self.environment, self._inner = environment, environment.table()
         vars(self).update({name: getattr(environment, name) for name in SHARED})
+        vars(self)["bounds"] = environment.action_limits
         self.dt = getattr(environment, "dt", None)
         self.discount = getattr(environment, "discount", 1.0)
         vars(self)["scratch"] = environment.scratch + environment.states

@@ -7,8 +7,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._base import checks as check
-from .._base.bounds import box_of
-from .._base.checks import Array
 from .._kernels.layouts import Constants
 from .dynamics import Dynamics
 from .external import Declared
@@ -48,8 +46,7 @@ class Simulator(Declared):
         compile: bool = True,
     ) -> None:
         self._declare(1, None, actions, choices, dt)
-        self.bounds = None if bounds is None else self._limits(bounds)
-        """The lowest and the highest of each action, (2, actions), or None."""
+        self._limit(bounds)
         dynamics = Dynamics(
             step, reset, observe, None if self.choices else self.actions, self.bounds
         )
@@ -88,8 +85,3 @@ class Simulator(Declared):
         error = self._runner.errors.pop()
         error.add_note(f"The simulator raised this at step {step} of rollout {rollout}.")
         return error
-
-    def _limits(self, bounds: Any) -> Array:
-        if self.choices:
-            raise ValueError("bounds are for continuous actions, but choices was given.")
-        return check.read_only(box_of(bounds, (self.actions,), "action"))

@@ -344,6 +344,33 @@ class Episodes:
             kept["final_observations"][cut], kept["terminated"][cut] = following[cut], False
         return self.with_columns(kept | {"lengths": lengths})
 
+    def at_own(self, theta: Array) -> Self:
+        """As `at`, for checked parameters and without working anything out.
+
+        :meta private:
+        """
+        if np.array_equal(theta, self.theta):
+            return self
+        moved = self.with_columns({k: x for k, x in self._columns.items() if k != "noise"}, theta)
+        moved.paired, moved._details = self.paired, self._details
+        return moved
+
+    def proposed_returns(self) -> Array:
+        """Without the further episodes of `every_step`, which are mostly short or cut short.
+
+        :meta private:
+        """
+        if "indices" not in self._columns:
+            return self.returns
+        return self.returns[np.unique(self.indices, return_index=True)[1]]
+
+    def has(self, *names: str) -> bool:
+        """Whether those were told or recorded.
+
+        :meta private:
+        """
+        return self._details is not None or self._columns.keys() >= set(names)
+
     def last_known_observations(self) -> Array:
         """`final_observations`, or where one was not told the observation before it.
 

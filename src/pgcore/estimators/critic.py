@@ -1,22 +1,45 @@
 """Linear value functions, fitted so that no episode judges itself."""
 
 from functools import lru_cache
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from .._base import checks as check
-from .._base.checks import Array
+from .._base.checks import Array, Indices
 from .._base.errors import DivergenceError
 from .._base.spans import Spans
 from ..episodes import Episodes
-from ..features import Features
+from ..features import Features, Polynomial, as_features
 from ..policies import LinearGaussian
 
 FOLDS = 8
 EPISODES_OF = [slice(fold, None, FOLDS) for fold in range(FOLDS)]
 RIDGE = 1e-6  # of each feature's own sum of squares
+MOST_SQUARED = 24  # numbers in a state, whose products make 325 features
+
+Basis: TypeAlias = Features | Literal["network"] | None
+
+
+def as_basis(given: Any) -> Basis:
+    """From the argument `features`."""
+    if given is None or (isinstance(given, str) and given == "network"):
+        return given  # type: ignore[return-value]
+    return as_features(given)
+
+
+def features_for(basis: Basis, states: Array) -> Features | None:
+    """None stands for a network."""
+    if basis is None and states.shape[1] <= MOST_SQUARED:
+        return Polynomial(2)
+    return basis if isinstance(basis, Features) else None
+
+
+def folds_of(spans: Spans) -> Indices:
+    """The i-th longest episode is in fold i mod 8."""
+    return spans.unsort(np.arange(spans.n) % FOLDS)
 
 
 def episodes_to_remember(rollouts: int) -> int:
@@ -28,7 +51,7 @@ class Critic:
     """V = v · φ, with φ = `factors` ⊗ `features`(state) at each row.
 
     That φ is the score of a linear Gaussian policy whose noise is the factors, so the policy's
-    kernels make all the sums. The i-th longest episode is in fold i mod 8.
+    kernels make all the sums.
     """
 
     def __init__(
@@ -40,7 +63,7 @@ class Critic:
         own = {"policy": policy, "spans": spans, "workers": workers}
         self._batch = Episodes.of_columns(columns, np.zeros(policy.n_parameters), **own)
         self._features, self.phi = features, self._batch.score_sums
-        self.spans, self.folds = spans, spans.unsort(np.arange(spans.n) % FOLDS)
+        self.spans, self.folds = spans, folds_of(spans)
 
     def sums(self, weights: Array) -> Array:
         """Σ_t w_t φ_t for each episode, (K, n), the longest first."""

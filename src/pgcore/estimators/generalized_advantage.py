@@ -7,9 +7,10 @@ from .._base import checks as check
 from .._base.checks import Array
 from .._base.linalg import product
 from ..episodes import Episodes
-from ..features import Features, Polynomial, as_features
+from ..features import Features
 from .base import ScoreEstimator
-from .critic import EPISODES_OF, Critic, of_others
+from .critic import EPISODES_OF, FOLDS, Basis, Critic, as_basis, features_for, of_others
+from .neural_critic import Ends, neural_values
 from .summaries import Average
 
 
@@ -20,18 +21,21 @@ class GeneralizedAdvantage(ScoreEstimator):
     It trades bias for variance. γ is `discount`, or the task's if that is smaller, and the factor
     γ^t is dropped. λ is `trace_decay`: 1 trusts the rewards, and 0 the critic V, which is linear in
     `features`. V continues an episode that the horizon cut short, and is 0 after a true end.
+
+    With `features="network"`, V is a network. By default the features are `Polynomial(2)` for
+    states of up to 24 numbers, and the network serves for larger ones.
     """
 
     _: KW_ONLY
     trace_decay: float = 0.95
     discount: float = 0.99
-    features: Features = Polynomial(2)
+    features: Basis = None
 
     unbiased = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["features"] = as_features(self.features)
+        vars(self)["features"] = as_basis(self.features)
         for name in "trace_decay", "discount":
             vars(self)[name] = check.fraction(name, getattr(self, name))
         if self.discount == 1:
@@ -59,20 +63,34 @@ class GeneralizedAdvantage(ScoreEstimator):
             rewards -= rewards.mean()
 
         # V(s_t) is fitted to the reward to go, plus the discounted V of where the episode was cut.
-        critic = Critic(self.features, states, np.ones((spans.rows, 1)), spans, episodes.workers)
-        beyond, at_end = self.features(final_states) * ~terminated[:, None], np.zeros(spans.rows)
+        at_end = np.zeros(spans.rows)
         at_end[spans.lasts] = gamma
-        earned, reach = (critic.sums(episodes.sums_to_go(x, gamma)) for x in (rewards, at_end))
-        in_order = spans.sort(beyond.T).T
-        fits = critic.fit(
-            of_others([earned[:, own].sum(axis=1) for own in EPISODES_OF]),
-            np.array([product(reach[:, own], in_order[own]) for own in EPISODES_OF]),
-        )
-        values = critic.values(fits)
+        earned, reach = (episodes.sums_to_go(x, gamma) for x in (rewards, at_end))
+        ends = Ends(final_states, ~terminated, reach)
+        if (features := features_for(self.features, states)) is None:
+            values, beyond = neural_values(states, [earned] * FOLDS, spans, episodes.workers, ends)
+        else:
+            values, beyond = _linear_values(features, episodes, earned, ends)
         following = np.append(values[1:], 0.0)
-        following[spans.lasts] = (beyond * fits[critic.folds]).sum(axis=1)
+        following[spans.lasts] = beyond
         td_errors = rewards + gamma * following - values
         return episodes.sums_to_go(td_errors, gamma * self.trace_decay)
+
+
+def _linear_values(
+    features: Features, episodes: Episodes, to_go: Array, ends: Ends
+) -> tuple[Array, Array]:
+    """At each step, and beyond each episode's last."""
+    states, spans = episodes.observations, episodes.spans
+    critic = Critic(features, states, np.ones((spans.rows, 1)), spans, episodes.workers)
+    beyond = features(ends.states) * ends.cut[:, None]
+    earned, reach = critic.sums(to_go), critic.sums(ends.reach)
+    in_order = spans.sort(beyond.T).T
+    fits = critic.fit(
+        of_others([earned[:, own].sum(axis=1) for own in EPISODES_OF]),
+        np.array([product(reach[:, own], in_order[own]) for own in EPISODES_OF]),
+    )
+    return critic.values(fits), (beyond * fits[critic.folds]).sum(axis=1)
 
 
 def _ends(episodes: Episodes) -> tuple[Array, NDArray[np.bool_]]:

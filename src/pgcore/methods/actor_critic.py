@@ -10,7 +10,8 @@ from .._base.errors import DivergenceError
 from ..episodes import Episodes
 from ..estimators import NaturalGradient
 from ..simulation import Proposal, Task
-from .base import Method, State, Update
+from .base import State, Update
+from .keep_best import Improver
 from .temporal_differences import td_errors
 
 # The constants were tuned on the tasks that docs/recommended.md marks as used for tuning.
@@ -74,10 +75,10 @@ class Review(NamedTuple):
         return KL * share**2 / (1 + self.updates / KL_HALF_LIFE)
 
 
-class ActorCritic(Method):
+class ActorCritic(Improver):
     """Its state has θ, the fields of a `Review`, and the latest episodes as a "window"."""
 
-    remembers_returns = True
+    remembers_returns, trial_share = True, 0.2
 
     def init(self, task: Task, theta: Array) -> State:
         check.fits("A critic for this many numbers in a state", 64 * task.environment.observed**2)

@@ -77,6 +77,13 @@ class Method(ABC):
         """
         return {"method": type(self).__name__} | describe("method", constants_of(self))
 
+    def best_theta(self, state: State) -> Array:
+        """For the run's agent.
+
+        :meta private:
+        """
+        return np.asarray(state["theta"])
+
     def lend(self, state: State) -> State:
         """The state that one update's `propose` and `update` get.
 

@@ -50,6 +50,9 @@ class Checked(Method):
     def lend(self, state: State) -> State:
         return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in state.items()}
 
+    def best_theta(self, state: State) -> Array:
+        return self.method.best_theta(state)
+
     def description(self) -> Settings:
         return self.method.description()
 

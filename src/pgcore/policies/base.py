@@ -17,6 +17,7 @@ from .._kernels.layouts import pack
 from .._kernels.tables import PolicyTable
 from ..environments import Environment
 from ..environments.spaces import Discrete
+from ..neural.shapes import DenseShape
 from .distributions import Distribution
 from .scores import PIECE, WIDTH, ComputedScores, Scores
 
@@ -46,6 +47,7 @@ class Policy:
     distribution: Distribution
     linear: bool | None = None
     """Whether the outputs are linear in θ, so that F needs no damping. None if unknown."""
+    masked = False
 
     def __init__(self, inputs: int, n_weights: int, distribution: Distribution) -> None:
         check.instance("distribution", distribution, Distribution, "a Gaussian or a Categorical")
@@ -154,6 +156,13 @@ class Policy:
             )
 
         return ComputedScores(of_rows, steps.spans, self.n_parameters)
+
+    def dense_shape(self) -> DenseShape | None:
+        """If it is dense layers on `features_along`, which minibatch training can take.
+
+        :meta private:
+        """
+        return None
 
     def features_along(self, steps: Steps) -> Array:
         """Φ for each row, or for each step if all episodes share it. By default it is the state."""

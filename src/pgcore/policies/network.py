@@ -18,6 +18,7 @@ from .._kernels.layouts import CompiledFeatures, Constants, featurizer, head, ne
 from .._kernels.tables import PolicyTable
 from ..environments import Environment
 from ..features import Features, OneHot, Raw, as_features
+from ..neural.shapes import DenseShape
 from .base import Policy, Steps
 from .distributions import Categorical, Distribution, Gaussian, softmax
 from .scores import KernelScores, LinearScores, Scores
@@ -41,7 +42,10 @@ class Network(Policy, ABC):
         hidden = check.integers("hidden", getattr(self, "hidden", ()), 1, check.MAX_WIDTH)
         check.integer("the number of hidden layers", len(hidden), 0, check.MAX_LAYERS)
         widths = [*hidden, distribution.outputs]
-        sources = [self.features.size(inputs), *hidden]
+        self._seen: int  # the inputs that are no mask
+        seen = inputs - check.flag("masked", self.masked) * distribution.outputs
+        check.integer("the inputs before the mask", seen, 1, check.MAX_WIDTH)
+        sources = [self.features.size(seen), *hidden]
         self._shapes: list[tuple[int, int]]
         shapes = [(n, source + self.bias) for n, source in zip(widths, sources, strict=True)]
         vars(self).update(
@@ -52,10 +56,13 @@ class Network(Policy, ABC):
             n_weights=sum(rows * columns for rows, columns in shapes),
             linear=not hidden,
             _shapes=shapes,
+            _seen=seen,
         )
         check.integer("the number of parameters", self.n_parameters, 0, check.MAX_PARAMETERS)
         self._compiled: CompiledFeatures | None
-        vars(self)["_compiled"] = self.features.compiled(inputs)
+        vars(self)["_compiled"] = self.features.compiled(seen)
+        if self.masked and self._compiled is None:
+            raise ValueError(f"a masked policy needs compiled features, got {self.features!r}.")
 
     @abstractmethod
     def _distribution(self) -> Distribution: ...
@@ -65,11 +72,13 @@ class Network(Policy, ABC):
         """The size K of Φ(x)."""
         return self._shapes[0][1] - self.bias
 
+    def dense_shape(self) -> DenseShape:
+        widths = self.n_features, *(rows for rows, _ in self._shapes)
+        return DenseShape(widths, self.bias, extras=self.distribution.n_parameters)
+
     def layers(self, theta: ArrayLike) -> list[Array]:
         """Each layer's matrix, (outputs, inputs). A network's biases are its last column."""
-        weights = check.parameters(theta, self.n_parameters)
-        parts = np.split(weights, np.cumsum([rows * columns for rows, columns in self._shapes]))
-        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=False)]
+        return self.dense_shape().layers(check.parameters(theta, self.n_parameters))
 
     def initial_theta(self, rng: Seed = None) -> Array:
         """Hidden layers keep their input's scale; the last is zero, so no action is favoured."""
@@ -96,7 +105,8 @@ class Network(Policy, ABC):
     def scores_along(self, theta: Array, steps: Steps, noise: Array) -> Scores:
         self.require_unchanged()
         inputs = self._layer_inputs(steps.observations)
-        if not self.bias and (self._compiled is None or type(self.features) is Raw):
+        raw = self._compiled is None or type(self.features) is Raw
+        if raw and not (self.bias or self.masked):
             return LinearScores(self.distribution, theta, inputs, noise, steps.spans)
         return KernelScores(self._layers, theta, inputs, noise, steps.spans)
 
@@ -106,7 +116,7 @@ class Network(Policy, ABC):
     def controller(self, horizon: int) -> object:
         if self._compiled is None:
             raise ValueError(f"{self.features!r} runs in Python, so C code cannot run it.")
-        features = featurizer(self.inputs, self._compiled)
+        features = featurizer(self._seen, self._compiled)
         width = 1 if self.discrete else self.outputs
         return controller(self._table, features, b"", self.n_features, width, horizon)
 
@@ -149,17 +159,17 @@ class Network(Policy, ABC):
         inputs = self.inputs if self._compiled else self.n_features
         features = self._compiled or CompiledFeatures(Raw.kind, inputs)
         widths = [n for n, _ in self._shapes]
-        return network_table(inputs, features, widths, self.bias, head, sigmas)
+        return network_table(inputs, features, widths, self.bias, head, sigmas, self.masked)
 
     def _layer_inputs(self, states: Array) -> Array:
         """The kernel works out built-in features by itself."""
         return states if self._compiled else self._features_of(states)
 
     def _features_of(self, states: Array) -> Array:
-        shape = len(states), self.n_features
+        shape, seen = (len(states), self.n_features), states[:, : self._seen].copy()
         check.fits("The features of these states", 8 * shape[0] * shape[1])
         return check.returned(
-            self.features, "__call__", "features", self.features(states.copy()), shape
+            self.features, "__call__", "features", self.features(seen), shape
         )
 
 
@@ -167,6 +177,9 @@ class Network(Policy, ABC):
 class _Softmax(Network):
     first_action: int = field(default=0, kw_only=True)
     """Actions count up from this. A task sets it to the start of a Discrete action space."""
+    masked: bool = field(default=False, kw_only=True)
+    """Whether the last `outputs` inputs say which actions are allowed, as 1 or 0. On Gymnasium's
+    environments those are `info["action_mask"]`."""
 
     def probabilities(self, theta: ArrayLike, states: ArrayLike) -> Array:
         """Of each action, (..., outputs), for `states` of shape (..., inputs)."""
@@ -198,8 +211,20 @@ class MLPGaussian(Network):
     hidden: int | Sequence[int] = (32,)
     sigma: ArrayLike = 0.5
     learn_sigma: bool = field(default=False, kw_only=True)
+    first_mean: ArrayLike = field(default=0.0, kw_only=True)
+    """The mean action at the initial θ: one number, or one for each output."""
 
     bias = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        means = check.shaped("first_mean", self.first_mean, (self.outputs,)).tolist()
+        vars(self)["first_mean"] = tuple(means) if any(means) else 0.0
+
+    def initial_theta(self, rng: Seed = None) -> Array:
+        theta = super().initial_theta(rng)
+        self.layers(theta)[-1][:, -1] = self.first_mean
+        return theta
 
     def _distribution(self) -> Distribution:
         return Gaussian(self.outputs, self.sigma, self.learn_sigma)

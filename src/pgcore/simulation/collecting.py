@@ -1,5 +1,6 @@
 """From the episodes that a method proposes to the batch that it learns from."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,6 +33,8 @@ class Proposal:
     :param paired: Episodes 2k and 2k + 1 meet the same starts and disturbances.
     :param detailed: The method will read the observations or the actions. Without this they are
         still there, but a built-in environment simulates again to get them.
+    :param every_step: A vector environment's copies start again until the slowest has had its
+        episode, and the batch also has those further episodes, the last of them cut short.
     """
 
     theta: Any
@@ -41,6 +44,7 @@ class Proposal:
     spread: float = 0.0
     paired: bool = False
     detailed: bool = False
+    every_step: bool = False
 
     def __post_init__(self) -> None:
         theta = check.real_array("a proposal's theta", self.theta)
@@ -62,6 +66,7 @@ class Proposal:
             spread=spread,
             paired=check.flag("paired", self.paired),
             detailed=check.flag("detailed", self.detailed),
+            every_step=check.flag("every_step", self.every_step),
         )
 
     def parameters(self, weights: int, key: int, each: bool = False) -> Array:
@@ -101,11 +106,16 @@ def collect(
     at_theta = not proposal.spread and proposal.theta.tobytes() == theta.tobytes()
     thetas = theta[None] if at_theta else loop.clip(proposal.parameters(loop.policy.n_weights, key))
     sampling = Sampling(proposal.explore, paired=proposal.paired, numbered=len(thetas) > 1)
-    job = Job(loop, sampling, thetas, key, range(first, first + n))
+    job = Job(loop, sampling, thetas, key, range(first, first + n), proposal.every_step)
     # Only pgcore's own code is sure to give the same episodes again.
     detailed = proposal.detailed or environment.opaque or not loop.kernel.compiled
     columns = _record_all(job, detailed, compute)
-    columns["thetas"] = thetas if len(thetas) > 1 else repeated(thetas[0], n)
+    if "indices" in columns:
+        columns["indices"] -= first
+    if len(thetas) > 1:
+        columns["thetas"] = thetas[columns.get("indices", ...)]
+    else:
+        columns["thetas"] = repeated(thetas[0], len(columns["lengths"]))
     if not at_theta:
         del columns["noise"]  # which must be measured from the mean at θ
     return loop.episodes(
@@ -130,12 +140,13 @@ class Job(NamedTuple):
     thetas: Array  # one for all the rollouts, or one for each
     key: int
     rollouts: range
+    every_step: bool
 
     def part(self, rollouts: range) -> "Job":
         thetas = (
             self.thetas[rollouts.start : rollouts.stop] if self.sampling.numbered else self.thetas
         )
-        return Job(self.loop, self.sampling, thetas, self.key, rollouts)
+        return self._replace(thetas=thetas, rollouts=rollouts)
 
 
 def _record_all(job: Job, detailed: bool, compute: Compute) -> Columns:
@@ -160,12 +171,14 @@ def _record_all(job: Job, detailed: bool, compute: Compute) -> Columns:
 
 
 def _record(states: int, actions: int, job: Job, compute: Compute) -> Columns:
-    loop, sampling, thetas, key, rollouts = job
+    loop, sampling, thetas, key, rollouts, every_step = job
     record = loop.room_to_record(len(rollouts), states, actions)
     keys = np.array([key], np.uint64).repeat(len(thetas))
     of_each_theta = rollouts[:1] if sampling.numbered else rollouts
-    loop.run(sampling, thetas, keys, of_each_theta, compute.threads, record)
-    return to_columns(loop, record)
+    with loop.environment.restarting() if every_step else nullcontext() as restarts:
+        loop.run(sampling, thetas, keys, of_each_theta, compute.threads, record)
+    columns = to_columns(loop, record)
+    return restarts.cut(columns, rollouts.start) if restarts else columns
 
 
 def to_columns(loop: Loop, record: list[Any]) -> Columns:

@@ -19,11 +19,13 @@ from .._base.threads import Threads, count_workers
 from ..environments import Environment
 from ..environments.python import Function
 from ..policies import LinearGaussian, Policy
+from ..policies.default import default_policy
 from .exact import exact_returns
 from .loop import Loop, Sampling
 from .rollouts import Rollouts
 
-_OWN: Any = None  # the environment's discount if it has one, and else 1
+_OWN: Any = None  # chosen from the environment
+USUAL_HORIZON = 1000
 EVALUATION_SEED = 0x5EED_0F_E7A1  # far from the seeds that people pick for learning
 EVALUATIONS, COSTLY_EVALUATIONS = 100, 10
 
@@ -36,14 +38,17 @@ class Task:
     a function that makes one. An episode lasts at most `horizon` steps, and γ is `discount`: by
     default 1, or an MDP's own.
 
+    By default the horizon is the environment's time limit, or else 1,000, and the policy is a
+    network of two hidden layers whose actions fit the environment's.
+
     `bounds` is a tuple (low, high), each a number or one per parameter, or `scipy.optimize.Bounds`.
     No method tries parameters outside them. `evaluations` is how many episodes `evaluate` averages
     where it must sample: by default 100, or 10 in an environment written in Python.
     """
 
     environment: Environment
-    policy: Policy
-    horizon: int
+    policy: Policy = _OWN
+    horizon: int = _OWN
     _: KW_ONLY
     discount: float = _OWN
     bounds: Any = None
@@ -51,10 +56,14 @@ class Task:
     loop: Loop = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        horizon = check.integer("horizon", self.horizon, 1, check.MAX_HORIZON)
-        environment = _environment(self.environment, horizon)
-        check.instance("policy", self.policy, Policy, "a Policy")
-        policy = self.policy.placed_in(environment)
+        if self.policy is not None:
+            check.instance("policy", self.policy, Policy, "a Policy")
+        given = None if self.horizon is None else _horizon(self.horizon)
+        masked = None if self.policy is None else self.policy.masked
+        environment = _environment(self.environment, given, masked)
+        horizon = given or _horizon(environment.time_limit or USUAL_HORIZON)
+        policy = default_policy(environment) if self.policy is None else self.policy
+        policy = policy.placed_in(environment)
         bounds, (low, high) = _bounds(self.bounds, policy.n_parameters)
         if (own := policy.parameter_bounds()) is not None:
             tighter = np.maximum(low, own[0]), np.minimum(high, own[1])
@@ -208,7 +217,11 @@ def _finite(returns: Array) -> Array:
     return returns
 
 
-def _environment(given: Any, horizon: int) -> Environment:
+def _horizon(steps: int) -> int:
+    return check.integer("horizon", steps, 1, check.MAX_HORIZON)
+
+
+def _environment(given: Any, horizon: int | None, masked: bool | None) -> Environment:
     if isinstance(given, Environment):
         if not given.opaque:
             names = "step", "reset", "transitions", "rewards", "start"
@@ -218,7 +231,7 @@ def _environment(given: Any, horizon: int) -> Environment:
         raise TypeError(f"environment must be pgcore's or Gymnasium's, got {given!r}.")
     from ..environments.gymnasium import Gymnasium  # which imports Gymnasium, an extra
 
-    return Gymnasium(given, horizon)
+    return Gymnasium(given, horizon, masked)
 
 
 def _bounds(given: Any, d: int) -> tuple[tuple[Any, Any] | None, tuple[Array, Array]]:

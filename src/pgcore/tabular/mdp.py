@@ -183,6 +183,10 @@ class MDP(Environment):
         policy = LinearSoftmax(1, self.n_actions, features=OneHot(self.n_states))
         return Task(self, policy, horizon, **options)
 
+    @property
+    def state_labels(self) -> int:  # type: ignore[override]
+        return self.n_states
+
     def kernel_constants(self) -> Constants:
         return [self.n_states, self.n_actions, *(array.ctypes.data for array in self._aliases)]
 

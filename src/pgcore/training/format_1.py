@@ -52,6 +52,7 @@ def upgraded(old: Saved) -> Saved:
     best = arrays.get("state/best_value", np.empty(0))
     if best.shape == () and np.isfinite(best):
         witness = {"theta": theta[None], "episodes": 1, "explore": False, "paired": False}
+        witness |= {"every_step": False}
         witness |= {"spread": 0.0, "mean_return": best, "tolerance": 0.0, "key": arrays["key"]}
         arrays |= {f"witness/{name}": x for name, x in witness.items()}
     return Saved(old.path, {name: np.asarray(x) for name, x in arrays.items()})
@@ -84,6 +85,7 @@ def _state(old: Saved, parts: list[str], updates: int) -> dict[str, Any]:
         window["terminated"] = window["terminated"] == 0  # it kept the opposite
         window["lengths"] = window["lengths"].astype(np.int64)
         window |= {"theta": old.take("theta", "f", None), "explore": True, "paired": False}
+        state["state/latest"] = window["theta"]
         state |= {f"episodes/window/{name}": x for name, x in window.items()}
     return ({"state/updates": updates} if parts[4:] else {}) | state
 

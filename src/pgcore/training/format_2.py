@@ -91,6 +91,7 @@ def read_into(run: Run, saved: Saved, curve: Curve) -> None:
         repeat=_repeat(saved, task) if saved.names_after("witness/") else None,
         updates=len(history) - 1,
         episodes=int(rows["episodes"][-1]),
+        steps=int(np.nan_to_num(rows["steps"][-1]).clip(0, 2**62)),  # format 1 kept no count
     )
     if told and max(told) >= run.next_size():
         raise saved.damaged("told")
@@ -144,6 +145,7 @@ def _repeat(saved: Saved, task: Task) -> Repeat:
     theta = saved.take("witness/theta", "f", None)
     episodes = int(saved.integers("witness/episodes"))
     flags = {name: bool(saved.take(f"witness/{name}", "b")) for name in ("explore", "paired")}
+    flags["every_step"] = bool(saved.take("witness/every_step", "b"))
     spread, mean_return, tolerance = (
         float(saved.floats(f"witness/{name}")) for name in ("spread", "mean_return", "tolerance")
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from time import perf_counter
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,15 @@ from .._base.checks import Array, Indices
 from .._base.plotting import axes
 from .._base.seeds import Seed, draw_keys
 from .._base.threads import count_workers
+from ..environments import Environment
 from ..episodes import Columns
 from ..estimators import Estimate, Estimator
 from ..methods import Method, Step
 from ..methods.base import State
-from ..methods.default import choose_method
+from ..methods.default import choose_method, recommend
 from ..simulation import Task
 from . import saving
+from .agent import Agent
 from .curve import Curve, Evaluate
 from .log import as_table
 from .requests import Request, batch_of, checksum, make_requests, origin_of
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 class Learner:
     """Improves θ, from episodes that `learn` simulates or that you run with `ask` and `tell`.
 
-    Give it an estimator and a step, or a `Method`, or neither for the recommended method.
+    Give it an estimator and a step, or a `Method`, or neither for the recommended method. `task`
+    may be an environment or the name of one in Gymnasium, for `Task(environment)`.
 
     `evaluate` says what the learning curve shows: True for `task.evaluate` of θ, "noisy" for J(θ)
     with the policy's noise, False for the mean return of each update's own episodes, or a function
@@ -45,7 +48,7 @@ class Learner:
 
     def __init__(
         self,
-        task: Task,
+        task: Task | Environment | str,
         estimator: Estimator | Method | None = None,
         step: Step | None = None,
         *,
@@ -53,7 +56,7 @@ class Learner:
         rng: Seed = None,
         evaluate: Evaluate = None,
     ) -> None:
-        check.instance("task", task, Task, "a Task")
+        task = _as_task(task)
         method, key = choose_method(task, estimator, step), int(draw_keys(rng, 1)[0])
         start = None if theta is None else check.parameters(theta, task.n_parameters)
         self._run = Run(method, Curve(task, evaluate), start, key, task.environment.carried())
@@ -66,8 +69,14 @@ class Learner:
 
     @property
     def theta(self) -> Array:
-        """The current parameters, (d,)."""
+        """The current parameters, (d,). Under the recommended method they are the best so far."""
         return np.array(self._run.now.state["theta"])
+
+    @property
+    def agent(self) -> Agent:
+        """The policy to take away: at `theta`, or under `PPO` at the best parameters so far."""
+        run = self._run
+        return Agent(run.task, run.method.best_theta(run.now.state))
 
     @property
     def state(self) -> State:
@@ -84,6 +93,12 @@ class Learner:
     def episodes(self) -> Indices:
         """The episodes used by each point of the learning curve. Evaluations do not count."""
         return self._run.catch_up().points()[0]
+
+    @property
+    def steps(self) -> Array:
+        """The same in steps. They are NaN for a file of release 0.1.0, which did not count them."""
+        log = self._run.catch_up()
+        return check.read_only(log.rows(int(not log.curve.evaluated))["steps"])
 
     @property
     def returns(self) -> Array:
@@ -212,7 +227,7 @@ class Learner:
     def load(
         cls,
         path: str | os.PathLike[str],
-        task: Task,
+        task: Task | Environment | str,
         estimator: Estimator | Method | None = None,
         step: Step | None = None,
         *,
@@ -225,10 +240,20 @@ class Learner:
         episodes wait, the number of rollouts. `check_settings=False` takes your word for that.
         `evaluate` is needed only if the curve shows a function.
         """
+        task, found = _as_task(task), saving.open_run(path)
+        if estimator is None and step is None:
+            estimator = recommend(task, saving.method_of(found))
         self = cls(task, estimator, step, rng=0)
-        saving.load(self._run, path, evaluate, check.flag("check_settings", check_settings))
+        saving.load(self._run, found, evaluate, check.flag("check_settings", check_settings))
         return self
 
     def __repr__(self) -> str:
         latest = f"return {self.returns[-1]:.4g} after " if len(self.returns) else ""
         return f"<Learner: {latest}{self._run.now.episodes:,} episodes>"
+
+
+def _as_task(given: Any) -> Task:
+    if isinstance(given, str | Environment) or hasattr(given, "action_space"):
+        return Task(given)
+    check.instance("task", given, Task, "a Task, an environment or the name of one in Gymnasium")
+    return given  # type: ignore[no-any-return]

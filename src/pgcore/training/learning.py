@@ -14,10 +14,12 @@ from .._base.checks import Array
 from .._base.compute import Compute
 from .._base.progress import progress_bar
 from .._base.seeds import Seed
+from ..environments import Environment
 from ..estimators import Estimator
 from ..methods import Method, Step
 from ..simulation import Task
 from . import saving
+from .budget import Budget, Spending
 from .curve import Evaluate
 from .learner import Learner
 from .run import Run, advance
@@ -25,11 +27,13 @@ from .saving import Location
 
 
 def learn(
-    task: Task | Learner | Callable[[Array], float],
+    task: Task | Learner | Environment | str | Callable[[Array], float],
     estimator: Estimator | Method | None = None,
     step: Step | None = None,
     *,
-    episodes: int,
+    episodes: int | None = None,
+    steps: int | None = None,
+    seconds: float | None = None,
     theta: ArrayLike | None = None,
     rng: Seed = None,
     evaluate: Evaluate = None,
@@ -41,12 +45,16 @@ def learn(
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Learner:
-    """Improve θ for as many updates as fit in a budget of `episodes`.
+    """Improve θ until a budget of `episodes`, `steps` or `seconds` runs out, whichever is first.
+
+    It makes as many updates as fit in the episodes. Steps and seconds cannot be foreseen, so it
+    stops after the update that reaches them.
 
     Give an estimator and a step, or a `Method`, or neither for the recommended method.
 
-    `task` may be a function of θ to maximise, starting from `theta`. It may also be a learner to go
-    on with; `episodes` then includes those that it has used.
+    `task` may be an environment or the name of one in Gymnasium, which gets the policy and the
+    horizon of `Task(environment)`. It may be a function of θ to maximise, starting from `theta`. It
+    may also be a learner to go on with; the budget then includes what that has used.
 
     `evaluate` chooses the learning curve, as for a `Learner`. `callback(run)` is called after every
     update, and stops the run by returning True. Ctrl-C also stops it, and returns what was learned;
@@ -55,6 +63,7 @@ def learn(
     With `save`, the run is written there every `save_every` seconds and when it stops. If the file
     exists, `resume=True` goes on from it. It is never replaced by another run.
     """
+    budget = Budget.of(episodes, steps, seconds)
     period = check.non_negative("save_every", save_every)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the run, got {callback!r}.")
@@ -67,7 +76,7 @@ def learn(
             )
         learner = task
     else:
-        if callable(task):
+        if callable(task) and not hasattr(task, "action_space"):
             if theta is None:
                 raise ValueError(
                     "theta must be given, as the point where a function's search starts."
@@ -82,7 +91,8 @@ def learn(
         else:
             raise FileExistsError(f"{save} exists; go on from it with resume=True, or remove it.")
     run = learner._run
-    episodes, compute = budget(run, episodes), run.task.compute(workers, executor)
+    budget.require_one_update(run)
+    compute = run.task.compute(workers, executor)
 
     def stop_asked() -> bool:
         return callback is not None and _is_true(callback(learner))
@@ -93,7 +103,7 @@ def learn(
             if save is not None:
                 saving.save(run, save)  # so that a file that cannot be had is found at once
             try:
-                _update(run, episodes, compute, stop_asked, progress, save, period)
+                _update(run, budget, compute, stop_asked, progress, save, period)
             except BaseException as error:
                 learner.interrupted = isinstance(error, KeyboardInterrupt)
                 _save_after(error, run, save)
@@ -109,7 +119,7 @@ def learn(
 
 def _update(
     run: Run,
-    episodes: int,
+    budget: Budget,
     compute: Compute,
     stop_asked: Callable[[], bool],
     progress: bool | None,
@@ -119,12 +129,13 @@ def _update(
     due = time.monotonic() + period
     run.measure_again(compute)
     run.catch_up_if_due(compute.threads)
-    size, left = run.next_size(), max(0, episodes - run.now.episodes)
-    with progress_bar(left // size * size, progress) as report:
-        while (used := run.now.episodes) + run.next_size() <= episodes:
+    spending = Spending(budget, run)
+    with progress_bar(spending.planned(), progress, spending.unit) as report:
+        while spending.allows_update():
+            used = spending.used()
             advance([run], compute)
             run.catch_up_if_due(compute.threads)
-            report(run.now.episodes - used, run.latest and run.latest[1].figures["return"])
+            report(spending.used() - used, run.latest and run.latest[1].figures["return"])
             if stop_asked():
                 break
             if save is not None and time.monotonic() >= due:
@@ -153,10 +164,3 @@ def _save_after(error: BaseException, run: Run, save: Location | None) -> None:
         error.add_note(f"The run could not be saved ({failure}); it is in this error's `run`.")
     if not interrupted:
         raise error
-
-
-def budget(run: Run, episodes: int) -> int:
-    episodes, size = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS), run.next_size()
-    if episodes < size:
-        raise ValueError(f"episodes must cover one update of {size} rollouts, got {episodes}.")
-    return episodes

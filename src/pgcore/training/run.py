@@ -48,6 +48,7 @@ class Progress(NamedTuple):
     repeat: Repeat | None = None
     updates: int = 0
     episodes: int = 0
+    steps: int = 0
 
 
 class Proposed(NamedTuple):
@@ -106,7 +107,7 @@ class Run:
         update = self.learn_from(episodes)
         witness = update.witness
         if not witness and self.method.remembers_returns and self.task.environment.opaque:
-            witness = Witness(proposal, float(episodes.returns.mean()))
+            witness = Witness(proposal, float(episodes.proposed_returns().mean()))
         return update, witness and Repeat(witness, key, now.carried)
 
     def learn_from(self, episodes: Episodes) -> Update:
@@ -115,9 +116,9 @@ class Run:
             update = Update(*self.method.update(self.task, lent, episodes, rng))
         figures: Figures = {"episodes": len(episodes), "steps": episodes.spans.rows}
         if "return" not in update.figures:
-            figures["return"] = float(episodes.returns.mean())
+            figures["return"] = float(episodes.proposed_returns().mean())
         if proposal.explore:
-            figures |= noise_figures(self.task.policy, episodes.theta)
+            figures |= noise_figures(self.task.policy, np.atleast_2d(proposal.theta)[0])
         elif proposal.spread:
             figures["sigma"] = proposal.spread
         return Update(self._within_bounds(update.state), figures | update.figures, *update[2:])
@@ -128,9 +129,10 @@ class Run:
         before, state, figures = self.now, update.state, update.figures
         updates, episodes = before.updates + 1, before.episodes + int(figures["episodes"])
         figures["episodes"], figures["seconds"] = episodes, seconds
+        steps = before.steps + int(figures["steps"])
         with self.lock:
             self.log.add((updates, state["theta"], figures))
-            self.now = Progress(state, carried, {}, repeat, updates, episodes)
+            self.now = Progress(state, carried, {}, repeat, updates, episodes, steps)
             self.latest = before, update
 
     def catch_up(self, workers: int | None = None) -> Log:
@@ -171,7 +173,7 @@ class Run:
         self.loaded = None
 
     def hear_witness(self, repeated: Episodes) -> None:
-        now, loaded, measured = self.now, self.loaded, float(repeated.returns.mean())
+        now, loaded, measured = self.now, self.loaded, float(repeated.proposed_returns().mean())
         assert loaded is not None
         assert now.repeat is not None
         witness = now.repeat.witness

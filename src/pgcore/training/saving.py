@@ -47,9 +47,21 @@ def holding(run: Run, path: Location | None) -> Iterator[None]:
             run.file = outer
 
 
-def load(run: Run, path: Location, evaluate: Evaluate, check_settings: bool) -> None:
-    """Into a new run, which has the task and the method."""
+def open_run(path: Location) -> files.Saved:
     found = files.load(path)
+    if "agent" in found.arrays:
+        raise ValueError(f"{found.path} holds an agent and not a run; open it with Agent.load.")
+    return found
+
+
+def method_of(found: files.Saved) -> str | None:
+    """Its name."""
+    saved = format_1.upgraded(found) if found.version == 1 else found
+    return format_2.read_settings(saved).get("method")
+
+
+def load(run: Run, found: files.Saved, evaluate: Evaluate, check_settings: bool) -> None:
+    """Into a new run, which has the task and the method."""
     old = found.version == 1
     saved = format_1.upgraded(found) if old else found
     then = format_2.read_settings(saved)
@@ -96,7 +108,7 @@ def require_same_start(run: Run, path: Location, theta: ArrayLike | None, rng: S
 def _require_own(path: Location, run: Run) -> None:
     """Raise unless the file holds an earlier state of the run, and no episode that it lacks."""
     try:
-        saved = files.load(path)
+        saved = open_run(path)
         saved = format_1.upgraded(saved) if saved.version == 1 else saved
         theirs = format_2.read_history(saved)
         earlier = theirs[-1:] == run.log.history[len(theirs) - 1 : len(theirs)]

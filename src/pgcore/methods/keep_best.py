@@ -1,0 +1,199 @@
+"""A method whose θ is the best that it has found, so that going on never loses the result.
+
+The champion is "theta", and the method within goes on from "latest".
+"""
+
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._base.checks import Array, Shape
+from .._base.errors import DivergenceError
+from .._base.settings import Settings
+from ..episodes import Episodes
+from ..simulation import Proposal, Task
+from .actor import episodes_for
+from .base import Figures, Method, State, Update
+
+JUDGES_SEED = 0x5EED_0F_1D6E  # not the curve's, which would then flatter the champion
+
+GRACE = 16  # episodes before the first trial
+ROUND_STEPS, MOST_IN_ROUND = 250, 10  # a round has about so many steps, and at most so many episodes
+FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
+DEFENCES = 4  # after which the champion is measured again, since it may have been lucky
+MOST_REMEMBERED = 60  # of its returns
+
+
+class Improver(Method):
+    """What `KeepBest` needs to know of the method within."""
+
+    off_policy: ClassVar[bool] = False
+    """Whether it can learn from the trials' episodes too."""
+
+    @property
+    @abstractmethod
+    def trial_share(self) -> float:
+        """Of all the steps."""
+
+
+def lower_bound(returns: Array) -> float:
+    """Their mean less a standard error."""
+    return float(returns.mean() - _spread(returns) / np.sqrt(len(returns)))
+
+
+def _spread(returns: Array) -> float:
+    return float(returns.std(ddof=1)) if len(returns) > 1 else 0.0
+
+
+class KeepBest(Method):
+    def __init__(self, improver: Improver) -> None:
+        self.improver = improver
+
+    def description(self) -> Settings:
+        return self.improver.description()
+
+    def _inner(self, state: State) -> State:
+        return state | {"theta": state["latest"]}
+
+    def _outer(self, task: Task, inner: State, champion: Array) -> State:
+        return inner | {"theta": champion, "latest": task.loop.clip(inner["theta"])}
+
+    def state_shapes(self, task: Task) -> dict[str, Shape]:
+        return self.improver.state_shapes(task) | {"latest": (task.n_parameters,)}
+
+
+def keeping_best(task: Task, improver: Improver) -> KeepBest:
+    return (ByTrials if task.environment.costly else BySimulation)(improver)
+
+
+class BySimulation(KeepBest):
+    """Where episodes cost next to nothing, each new θ is evaluated, on the champion's own luck."""
+
+    remembers_returns = True
+
+    def init(self, task: Task, theta: Array) -> State:
+        return self._outer(task, self.improver.init(task, theta), theta)
+
+    def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
+        return self.improver.propose(task, self._inner(state), rng)
+
+    def update(
+        self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
+    ) -> Update:
+        inner, figures = self.improver.update(
+            task, self._inner(state), episodes.at_own(state["latest"]), rng
+        )[:2]
+        after, workers = self._outer(task, inner, state["theta"]), episodes.workers
+        best = state["bar"] if "bar" in state else _value(task, state["theta"], workers)
+        if (value := _value(task, after["latest"], workers)) >= best:
+            after["theta"], best = after["latest"], value
+        return Update(after | {"bar": best}, figures)
+
+    def forget(self, task: Task, state: State, repeated: Episodes) -> State:
+        inner = self.improver.forget(task, self._inner(state), repeated)
+        return {k: x for k, x in self._outer(task, inner, state["theta"]).items() if k != "bar"}
+
+
+def _value(task: Task, theta: Array, workers: int | None) -> float:
+    try:
+        return float(task.evaluate(theta, rng=JUDGES_SEED, workers=workers))
+    except DivergenceError:
+        return -np.inf
+
+
+class Contest(NamedTuple):
+    """A contender takes the title if its mean return reaches the bar."""
+
+    start: Array  # the first θ, until it has had its trial
+    contender: Array = np.empty(0)  # the θ on trial, if any
+    trial: Array = np.empty(0)  # its returns so far
+    title: Array = np.empty(0)  # the champion's returns
+    bar: float = -np.inf  # the highest lower bound that a champion has had
+    rounds: int = 0
+    defences: int = 0
+    played: int = 0  # episodes
+    credit: float = 0  # steps that trials may yet take
+    trial_length: float = 0  # of a recent episode
+
+    def trying(self, contender: Array) -> Self:
+        return self._replace(contender=contender, trial=np.empty(0), rounds=0)
+
+    def next_contender(self, champion: Array, latest: Array) -> Self:
+        if self.played < GRACE or (self.credit < 0 and not self.start.size):
+            return self
+        if self.start.size and self.title.size:
+            return self.trying(self.start)._replace(start=np.empty(0))
+        return self.trying(champion if self.defences >= DEFENCES else latest)
+
+    def after_round(self, champion: Array, returns: Array) -> tuple[Self, Array]:
+        """And the champion."""
+        now = self._replace(trial=np.append(self.trial, returns), rounds=self.rounds + 1)
+        over, mean = now.trying(np.empty(0)), now.trial.mean()
+        if now.title.size and np.array_equal(now.contender, champion):
+            title = np.append(now.title, returns)[-MOST_REMEMBERED:]
+            return over._replace(title=title, bar=lower_bound(title), defences=0), champion
+        last = now.rounds >= MOST_ROUNDS
+        doubt = 0 if last else _spread(now.title) / np.sqrt(len(now.trial))
+        if mean + doubt < now.bar:
+            return over._replace(defences=now.defences + 1), champion
+        clearly_better = not now.title.size or now.trial.min() > now.title.mean()
+        if last or (now.rounds >= FEWEST_ROUNDS and clearly_better):
+            bar = max(now.bar, lower_bound(now.trial))
+            return over._replace(title=now.trial, bar=bar, defences=0), now.contender
+        return now, champion
+
+
+class ByTrials(KeepBest):
+    """Where episodes are costly, some of them try a θ without its noise. They count as any do."""
+
+    remembers_returns = True
+
+    def init(self, task: Task, theta: Array) -> State:
+        return self._outer(task, self.improver.init(task, theta), theta) | Contest(theta)._asdict()
+
+    def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
+        contest = _contest(state)
+        if not contest.contender.size:
+            return self.improver.propose(task, self._inner(state), rng)
+        length = contest.trial_length
+        episodes = episodes_for(task, min(ROUND_STEPS, MOST_IN_ROUND * length), length)
+        reused = self.improver.off_policy
+        return Proposal(contest.contender, episodes, explore=False, detailed=reused, every_step=reused)
+
+    def update(
+        self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
+    ) -> Update:
+        contest, champion, inner = _contest(state), state["theta"], self._inner(state)
+        on_trial, returns = bool(contest.contender.size), episodes.proposed_returns()
+        figures: Figures = {}
+        if not on_trial or (self.improver.off_policy and episodes.has("observations", "actions")):
+            own = episodes.at_own(state["latest"])
+            inner, figures = self.improver.update(task, inner, own, rng)[:2]
+        latest, steps = task.loop.clip(inner["theta"]), episodes.spans.rows
+
+        earned = steps * (self.improver.trial_share - on_trial)
+        contest = contest._replace(
+            played=contest.played + len(returns),
+            credit=min(0, contest.credit) + earned,
+            trial_length=steps / len(returns),
+        )
+        if on_trial:
+            contest, champion = contest.after_round(champion, returns)
+        elif not contest.title.size:
+            champion = latest
+        if not contest.contender.size:
+            contest = contest.next_contender(champion, latest)
+        if contest.title.size:
+            figures["best"] = float(contest.title.mean())
+        return Update(self._outer(task, inner, champion) | contest._asdict(), figures)
+
+    def forget(self, task: Task, state: State, repeated: Episodes) -> State:
+        inner = self.improver.forget(task, self._inner(state), repeated)
+        return self._outer(task, inner, state["theta"]) | Contest(state["theta"])._asdict()
+
+
+def _contest(state: State) -> Contest:
+    """A run that was saved before it had one starts one."""
+    first = Contest(state["theta"])._asdict()
+    return Contest._make(state.get(name, value) for name, value in first.items())
