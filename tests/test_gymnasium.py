@@ -124,7 +124,7 @@ def test_spaces_of_any_shape_and_start():
     assert_allclose(np.reshape(env.actions, (30, 4)), batch.actions[0].clip(-0.1, 0.3), rtol=1e-6)
     assert np.all(batch.states == env.seen.ravel())
 
-    with pytest.raises(ValueError, match="observation space must be a Box or Discrete"):
+    with pytest.raises(ValueError, match="inputs must be 45"):
         pg.Task("Blackjack-v1", POLICY, 9)
 
 

@@ -118,13 +118,16 @@ def test_an_off_policy_update(choices):
     shape = DenseShape((4 if choices else 6, 24, 24, quantiles * (choices or 1)), normalised=True)
     (x, following), reward, discount = rng.normal(size=(2, 4)), 0.7, 0.9
     masks, action = np.array([[1, 0, 1], [0, 1, 1]])[:, :choices], [2] if choices else [0.3, -0.2]
-    rows = [[*x, *masks[0], *action, reward, discount, 1], [*following, *masks[1], *action, 0, 0, 0]]
+    rows = [
+        [*x, *masks[0], *action, reward, discount, 1],
+        [*following, *masks[1], *action, 0, 0, 0],
+    ]
     width = len(rows[0])
     columns = replay.Columns(4, 4 + choices, *range(width - 3, width + 1))
     planes = [planes_of(s, rng) for s in (actor_shape, shape, shape)]
     actor, critic, target = map(off_policy.Network, (actor_shape, shape, shape), planes)
     limits = np.float32([[-9, -9], [9, -3]])  # the second action is beyond its own
-    options = dict(blocks=2, actor_period=1, quantiles=quantiles, kept=kept, choices=choices)
+    options = dict(actor_period=1, quantiles=quantiles, kept=kept, choices=choices)
     options |= dict(target_rate=0.25, smoothing=0, restoring=0.1, shrinking=0.01, entropy=0.3)
     options |= dict(temperature_rate=0.02, actor=adam(0.01), critic=adam(0.01))
     numbers = np.zeros(width, np.float32), np.ones(width, np.float32), limits, np.ones(99, "f")
@@ -192,7 +195,7 @@ def test_replayed_steps_look_ahead_to_their_episodes_end():
         task.policy, task.initial_theta(), states=[[0, 1, 2], [4, 5]], actions=[[0] * 3, [0] * 2],
         rewards=[[1, 2, 4], [8, 16]], final_states=[[3], [6]], terminated=[True, False],
     )  # fmt: skip
-    rows = replay.rows_of(Actor(task), episodes, episodes.observations, 0.5, np.array([2, 2]))
+    rows = replay.rows_of(Actor(task), episodes, episodes.observations, 0.5, 2)
     states, _, rewards, discounts, jumps = rows.T
     assert_array_equal(states, range(7))
     assert_array_equal(rewards, [2, 4, 4, 0, 16, 16, 0])

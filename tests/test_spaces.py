@@ -147,7 +147,9 @@ def test_a_masked_policy_has_the_scores_of_its_probabilities():
     task = pg.Task(Sampled(*SPACES["labels"], True), pg.LinearSoftmax(4, 3, masked=True), 4)
     theta = np.array([0.1, -0.2, 0.3])
     episodes = task.rollout(theta, 5, rng=0).episodes
-    assert_array_equal(task.policy.probabilities(theta, episodes.observations) > 0, episodes.observations[:, 1:])
+    assert_array_equal(
+        task.policy.probabilities(theta, episodes.observations) > 0, episodes.observations[:, 1:]
+    )
     ahead, behind = (
         np.transpose([episodes.log_probabilities_at(theta + sign * x) for x in 1e-6 * np.eye(3)])
         for sign in (1, -1)

@@ -1,4 +1,4 @@
-"""Minibatch updates of an actor and its critic, from replayed steps.
+"""Minibatch updates of an actor and its critic, from replayed steps. A minibatch is one block.
 
 The critic gives quantiles of the return (Dabney et al., 2018): of the action that is among its
 inputs, or of each choice in turn. Its targets leave out the highest few, which would otherwise
@@ -25,7 +25,7 @@ cdef struct Columns:
 
 cdef struct Settings:
     # off_policy.py explains them.
-    Py_ssize_t blocks, actor_period, quantiles, kept, choices
+    Py_ssize_t actor_period, quantiles, kept, choices
     float target_rate, smoothing, restoring, shrinking, entropy, temperature_rate
     Adam actor, critic
 
@@ -46,12 +46,10 @@ cdef class Trainer:
     cdef Network actor, critic, target
     cdef uint64_t random
     cdef Py_ssize_t actions  # numbers in a continuous one, or else 0
-    cdef float share  # of a sample in its minibatch
     cdef floats* now  # a block of rows
     cdef floats* later  # and of those that their returns reach to
     cdef floats* targets
     cdef floats* preferences
-    cdef double entropy_gap
     cdef readonly double log_temperature
 
     def __init__(self, Settings settings, Columns columns, replay, origins, factors, limits,
@@ -61,7 +59,6 @@ cdef class Trainer:
         self.actor, self.critic, self.target = networks
         self.log_temperature, self.random = log_temperature, key
         self.actions = 0 if settings.choices else columns.reward - columns.action
-        self.share = 1.0 / (BLOCK * settings.blocks)
         self.now = self.critic.own(columns.width * BLOCK)
         self.later = self.critic.own(columns.width * BLOCK)
         self.targets = self.critic.own(settings.quantiles * BLOCK)
@@ -76,22 +73,15 @@ cdef class Trainer:
                 self.update(self.critic.steps % self.s.actor_period == 0)
 
     cdef void update(self, bint with_actor) noexcept nogil:
-        cdef Py_ssize_t _
-        self.entropy_gap = 0
-        for _ in range(self.s.blocks):
-            self.sample()
-            self.find_targets()
-            self.fit_critic()
-            if with_actor and self.actions:
-                self.improve_actions()
-            elif with_actor:
-                self.improve_choices()
+        self.sample()
+        self.find_targets()
+        self.fit_critic()
+        if with_actor and self.actions:
+            self.improve_actions()
+        elif with_actor:
+            self.improve_choices()
         self.critic.descend(self.s.critic)
         self.target.follow(self.critic, self.s.target_rate)
-        if with_actor:
-            self.actor.descend(self.s.actor)
-            self.log_temperature += self.s.temperature_rate * self.entropy_gap
-            self.log_temperature = min(<double>HOTTEST, max(<double>COLDEST, self.log_temperature))
 
     cdef void sample(self) noexcept nogil:
         cdef Py_ssize_t samples[BLOCK]
@@ -172,7 +162,7 @@ cdef class Trainer:
         """By the quantile Huber loss."""
         cdef const floats* actions = self.now + self.c.action * row_step()
         cdef Py_ssize_t each = self.s.quantiles * row_step(), at, j, k, v
-        cdef float level, share = 2 * self.share / (self.s.kept * self.s.quantiles)
+        cdef float level, share = 2.0 / (BLOCK * self.s.kept * self.s.quantiles)
         cdef floats value, error, over, under, slope
         self.judge(self.critic, self.now)
         for at in range(each):
@@ -204,14 +194,16 @@ cdef class Trainer:
             j, mean = at // row_step(), self.actor.outputs[at]
             beyond = mean - within(mean, self.limits[0, j], self.limits[1, j])
             slope = select(below(slopes[at] * beyond, zero()), zero(), slopes[at])
-            self.actor.output_deltas[at] = self.share * (
-                slope + self.s.restoring * beyond + self.s.shrinking * mean)
+            self.actor.output_deltas[at] = (
+                slope + self.s.restoring * beyond + self.s.shrinking * mean) / <float>BLOCK
         self.actor.backward(True)
+        self.actor.descend(self.s.actor)
 
     cdef void improve_choices(self) noexcept nogil:
         """Towards the softmax of the values that the critic has just given."""
         cdef float sharpness = exponential(-self.log_temperature) / self.s.quantiles
         cdef const floats* mask = self.now + self.c.mask * row_step()
+        cdef double lacking = 0  # entropy
         cdef floats total, entropy, allowed, chance
         cdef Py_ssize_t j, q, v, at
         for at in range(self.s.choices * row_step()):
@@ -226,9 +218,11 @@ cdef class Trainer:
             for j in range(self.s.choices):
                 at = j * row_step() + v
                 chance = self.preferences[at]
-                self.actor.output_deltas[at] = self.share * (self.actor.outputs[at] - chance)
+                self.actor.output_deltas[at] = (self.actor.outputs[at] - chance) / <float>BLOCK
                 entropy = entropy - chance * log(chance)
                 allowed = allowed + (mask[at] if self.c.action > self.c.mask else every(1))
-            self.entropy_gap += self.share * total_of(
-                self.s.entropy * log(highest(allowed, every(1))) - entropy)
+            lacking += total_of(self.s.entropy * log(highest(allowed, every(1))) - entropy) / BLOCK
         self.actor.backward(True)
+        self.actor.descend(self.s.actor)
+        self.log_temperature += self.s.temperature_rate * lacking
+        self.log_temperature = min(<double>HOTTEST, max(<double>COLDEST, self.log_temperature))

@@ -55,7 +55,9 @@ def parser() -> Parser:
     add("--noisy", action="store_true", help="show J(θ), with the policy's noise")
     add("--animate", action="store_true", help="also write gait.gif, a swimmer's best gait")
 
-    about = "learn a Gymnasium task; write agent.npz, log.csv and curve.png, and resume from run.npz"
+    about = (
+        "learn a Gymnasium task; write agent.npz, log.csv and curve.png, and resume from run.npz"
+    )
     add = commands.add_parser("train", help=about, description=about).add_argument
     add("name", metavar="NAME", help="as registered with Gymnasium, such as Hopper-v5")
     add("--out", type=Path, default="results", metavar="DIR", help="output folder (%(default)s)")
@@ -140,7 +142,9 @@ def train(options: argparse.Namespace) -> None:
     check_writable(options.out, files)
     run_file, agent_file, log_file, curve_file = files
     if not run_file.exists() and (left := next(filter(Path.exists, files), None)):
-        raise FileExistsError(f"{left} exists without its run.npz; move it, or choose another --out.")
+        raise FileExistsError(
+            f"{left} exists without its run.npz; move it, or choose another --out."
+        )
     budget = {name: getattr(options, name) for name in ("steps", "episodes", "seconds")}
     if all(limit is None for limit in budget.values()):
         budget["steps"] = USUAL_STEPS

@@ -123,7 +123,9 @@ class Actions:
         """Of a continuous action's numbers, (2, size)."""
         return np.hstack(
             [
-                np.outer([-1, 1], np.ones(part.width)) if part.categorical else [part.low, part.high]
+                np.outer([-1, 1], np.ones(part.width))
+                if part.categorical
+                else [part.low, part.high]
                 for part in self.parts
             ]
         )
@@ -149,7 +151,9 @@ class Actions:
 
         For several labels it is a tuple with a mask for each, or those joined into one.
         """
-        joined = np.concatenate(mask, axis=-1) if isinstance(mask, tuple) and np.ndim(mask[0]) else mask
+        joined = (
+            np.concatenate(mask, axis=-1) if isinstance(mask, tuple) and np.ndim(mask[0]) else mask
+        )
         flags = check.last_axis("action_mask", joined, sum(self.counts)) != 0
         if len(self.counts) > 1:
             flags = flags[..., self.combinations + np.cumsum([0, *self.counts[:-1]])].all(axis=-1)

@@ -58,7 +58,9 @@ class Declared(Environment):
         return super().action_limits if self.bounds is None else self.bounds
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (name in vars(self) or name == "bounds") and not name.startswith("_"):  # a task has read it already
+        if (name in vars(self) or name == "bounds") and not name.startswith(
+            "_"
+        ):  # a task has read it already
             raise AttributeError(f"{name} is read-only; make a new {type(self).__name__}.")
         super().__setattr__(name, value)
 

@@ -254,7 +254,9 @@ class Gymnasium(InPython):
             observation, reward, terminated, truncated, info = self.env.step(self._decoded(0))
             self._states[0] = self._encoded(observation, info, False)
         else:
-            action = int(self._one_choice[0]) if self.choices else self._one_action.astype(self._dtype)
+            action = (
+                int(self._one_choice[0]) if self.choices else self._one_action.astype(self._dtype)
+            )
             self._seen[0], reward, terminated, truncated, _ = self.env.step(action)
         self._rewards[0 if isinstance(reward, float) else ...] = reward
         if terminated or truncated:
@@ -286,7 +288,9 @@ class Gymnasium(InPython):
                 self._ended[:], self._states[:] = 0, self._standing
 
     def _decoded(self, copies: Any) -> Any:
-        return self._given.decode(self._actions[copies, 0] if self.choices else self._actions[copies])
+        return self._given.decode(
+            self._actions[copies, 0] if self.choices else self._actions[copies]
+        )
 
     def _encoded(self, observation: Any, info: Any, batched: bool) -> Array:
         states = self._shown.encode(observation)

@@ -53,7 +53,9 @@ def _of_episodes(episodes: Episodes, features: Features | None) -> Array:
     first_states = episodes.observations[spans.sort(spans.starts)]
     one_step = Spans(np.ones(spans.n, np.int64))
     returns = spans.sort(episodes.returns)
-    errors = _errors(features, first_states, np.ones((spans.n, 1)), one_step, returns, episodes.workers)
+    errors = _errors(
+        features, first_states, np.ones((spans.n, 1)), one_step, returns, episodes.workers
+    )
     return spans.unsort(errors).repeat(spans.lengths)
 
 
@@ -62,7 +64,9 @@ def _of_steps(episodes: Episodes, features: Features | None) -> Array:
     longest, times = episodes.lengths.max(), episodes.times
     powers = np.vander(np.arange(longest) / longest - 0.5, TIME_POWERS).take(times, axis=0)
     to_go = episodes.sums_to_go(episodes.rewards, episodes.discount)
-    errors = _errors(features, episodes.observations, powers, episodes.spans, to_go, episodes.workers)
+    errors = _errors(
+        features, episodes.observations, powers, episodes.spans, to_go, episodes.workers
+    )
     return np.asarray((episodes.discount ** np.arange(longest))[times] * errors)
 
 

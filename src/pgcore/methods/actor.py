@@ -40,7 +40,8 @@ class Actor:
         return {"theta": theta, "actor": planes, "actor_steps": 0, "inputs": inputs}
 
     def state_shapes(self) -> dict[str, Shape]:
-        return {name: np.shape(x) for name, x in self.first_state(np.empty(0)).items() if name != "theta"}
+        first = self.first_state(self.task.loop.low)
+        return {name: np.shape(first[name]) for name in first.keys() - {"theta"}}
 
     def features_of(self, observations: Array) -> Array:
         return self.policy.features_along(Steps(None, observations, None))  # type: ignore[arg-type]
@@ -63,11 +64,12 @@ class Actor:
         """Without biases, no shift could be folded in."""
         return Moments(*moments).scaling(centred=self.shape.bias)
 
-    def planes(self, state: State, moments: Array) -> Floats:
+    def planes(self, state: State, moments: Array, gain: float = 1.0) -> Floats:
         """To train on, for inputs with these new `moments`.
 
         Hidden layers keep their weights as the scaling moves, which keeps them out of saturation.
-        A linear policy, and a network that came trained, keep what they compute.
+        A linear policy, and a network that came trained, keep what they compute. An untrained
+        network's first layer is scaled by `gain`.
         """
         theta, scaling = state["theta"], self.scaling(moments)
         if self.shape.hidden and state["inputs"].any():
@@ -75,7 +77,9 @@ class Actor:
         weights = self.weights(theta, scaling)
         first, last = self.shape.layers(weights)[0], self.shape.layers(theta)[-1]
         if self.shape.hidden and not (state["inputs"].any() or last[:, :-1].any()):
-            first[:] = self.shape.layers(theta)[0]  # they are random, and have had no effect yet
+            first[:] = (
+                gain * self.shape.layers(theta)[0]
+            )  # they are random, and have had no effect yet
             first[:, :-1][:, scaling.constant] = 0
         return np.vstack([in_single(weights).T, state["actor"]], dtype=np.float32)
 

@@ -19,9 +19,10 @@ from .base import Figures, Method, State, Update
 JUDGES_SEED = 0x5EED_0F_1D6E  # not the curve's, which would then flatter the champion
 
 GRACE = 16  # episodes before the first trial
-ROUND_STEPS, MOST_IN_ROUND = 250, 10  # a round has about so many steps, and at most so many episodes
-FEWEST_ROUNDS, MOST_ROUNDS = 2, 3
-DEFENCES = 4  # after which the champion is measured again, since it may have been lucky
+# A trial goes in rounds, which grow with the run, since a later champion is more to lose.
+ROUND_STEPS, ROUND_SHARE = 250, 0.02  # at least, and of the steps so far
+MOST_IN_ROUND, MOST_ROUNDS = 10, 3  # episodes; and rounds in a trial
+DEFENCES = 4  # at most, before a champion is measured again, since it may have been lucky
 MOST_REMEMBERED = 60  # of its returns
 
 
@@ -113,6 +114,7 @@ class Contest(NamedTuple):
     rounds: int = 0
     defences: int = 0
     played: int = 0  # episodes
+    played_steps: int = 0
     credit: float = 0  # steps that trials may yet take
     trial_length: float = 0  # of a recent episode
 
@@ -124,7 +126,8 @@ class Contest(NamedTuple):
             return self
         if self.start.size and self.title.size:
             return self.trying(self.start)._replace(start=np.empty(0))
-        return self.trying(champion if self.defences >= DEFENCES else latest)
+        doubted = self.defences >= min(DEFENCES, len(self.title)) > 0
+        return self.trying(champion if doubted else latest)
 
     def after_round(self, champion: Array, returns: Array) -> tuple[Self, Array]:
         """And the champion."""
@@ -138,7 +141,7 @@ class Contest(NamedTuple):
         if mean + doubt < now.bar:
             return over._replace(defences=now.defences + 1), champion
         clearly_better = not now.title.size or now.trial.min() > now.title.mean()
-        if last or (now.rounds >= FEWEST_ROUNDS and clearly_better):
+        if last or clearly_better:
             bar = max(now.bar, lower_bound(now.trial))
             return over._replace(title=now.trial, bar=bar, defences=0), now.contender
         return now, champion
@@ -157,9 +160,12 @@ class ByTrials(KeepBest):
         if not contest.contender.size:
             return self.improver.propose(task, self._inner(state), rng)
         length = contest.trial_length
-        episodes = episodes_for(task, min(ROUND_STEPS, MOST_IN_ROUND * length), length)
+        steps = max(ROUND_STEPS, ROUND_SHARE * contest.played_steps)
+        episodes = episodes_for(task, min(steps, MOST_IN_ROUND * length), length)
         reused = self.improver.off_policy
-        return Proposal(contest.contender, episodes, explore=False, detailed=reused, every_step=reused)
+        return Proposal(
+            contest.contender, episodes, explore=False, detailed=reused, every_step=reused
+        )
 
     def update(
         self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
@@ -175,6 +181,7 @@ class ByTrials(KeepBest):
         earned = steps * (self.improver.trial_share - on_trial)
         contest = contest._replace(
             played=contest.played + len(returns),
+            played_steps=contest.played_steps + steps,
             credit=min(0, contest.credit) + earned,
             trial_length=steps / len(returns),
         )

@@ -18,91 +18,87 @@ from .replay import Columns, appended, rows_of
 # The constants were tuned on the tasks that docs/gymnasium.md marks as used for tuning. Actions
 # are in halves of their range, and values in tenths of what typical rewards would add up to.
 VALUE = 10
-HORIZONS, LOWEST_DISCOUNT, HIGHEST_DISCOUNT = 5, 0.9, 0.99  # so many look-aheads fit an episode
-LOOKAHEAD, LOOKAHEAD_CUT = 3, 1
+HORIZONS = 5  # so many times the steps that the discount looks ahead fit in an episode
+LOWEST_DISCOUNT, HIGHEST_DISCOUNT = 0.9, 0.99
+LOOKAHEAD = 0.03  # of those steps, which a target sums where episodes can end
 
-CRITIC, CRITIC_GAIN = (128, 128), 0.5
+CRITIC = 128, 128
+GAIN = 0.5  # of the first weights
 QUANTILES, MOST_OUTPUTS = 16, 256  # with many choices, each has fewer
-DROPPED = 1 / 8  # of the quantiles, from the targets
-BLOCKS = 2  # of 64 steps, in a minibatch
+DROPPED = 1 / 8  # of the quantiles, from the targets of continuous actions
+TARGET_RATE = 0.035
 ACTOR_PERIOD = 2  # the critic's updates for each of the actor's
-ACTOR_RATE, CRITIC_RATE, WEIGHT_DECAY = 1e-3, 1e-3, 0.01
-RATE_HALF_LIFE = 1e9
-TARGET_RATE = 0.02
-SMOOTHING = 0.1  # noise on the actions that the critic judges
-RESTORING, SHRINKING = 0.1, 0.001  # pulls on an action: back within its bounds, and to the centre
-ENTROPY, TEMPERATURE_RATE = 0.3, 0.02  # of the largest, for a choice among actions
-NORMALS = 4096  # the smoothing takes its noise from so many
+ACTOR_RATE, CRITIC_RATE, WEIGHT_DECAY = 5e-4, 7e-4, 0.01
+RATE_HALF_LIFE = 200_000  # steps, and likewise below; for the square of the rates
 
-FIRST_REPLAYS, LAST_REPLAYS, REPLAY_HALF_LIFE = 1.0, 1.0, 100_000  # minibatches for each new step
+FIRST_REPLAYS, LAST_REPLAYS, REPLAY_HALF_LIFE = 2.0, 1.0, 50_000  # minibatches for each new step
 MOST_MINIBATCHES = 10_000  # in an update
-FEWEST_STEPS, GROWTH, MOST_STEPS = 50, 1 / 300, 2000  # in an update, as a share of all so far
+FEWEST_STEPS, MOST_STEPS, GROWTH = 50, 2000, 1 / 300  # in an update; and as a share of all so far
+MOST_EPISODES = 32  # each has parameters of its own
 
-WARM_STEPS, WARM_EPISODES = 1000, 8  # until both, it explores widely
-SIGMA, WIDE_SIGMA = 0.2, 0.6  # of each step's noise
+# Against exploiting the critic's errors.
+SMOOTHING = 0.3  # noise on the actions that it judges
+NORMALS = 4096  # from which that noise is taken
+RESTORING = 0.1  # a pull on an action, back within its bounds
+SHRINKING, SHRINKING_HALF_LIFE = 0.5, 6000  # and one to the centre
+ENTROPY, TEMPERATURE_RATE = 0.3, 0.02  # of the largest, for a choice among actions
+
+SIGMA, WIDE_SIGMA = 0.3, 0.6  # of each step's noise
 SPREAD, WIDE_SPREAD = 0.15, 0.7  # of the noise that comes from each episode's own last layer
-SAMPLES = 32
+WARM_STEPS, WARM_EPISODES = 1000, 8  # until both, all episodes explore widely
+STILL_WIDE = 4  # after that, the n-th does with this probability over n
+# The usual noises are for actions of this size. A policy with smaller ones has less of them.
+VIGOROUS, LEAST_VIGOUR = 0.85, 0.15
+SAMPLES, RECENT = 64, 2000  # states on which that is measured, among so many steps
 
 
 class OffPolicy(Improver):
-    """Its state has the `Actor`'s, the critic's planes and "target", and the "replay"."""
+    """Its state has the `Actor`'s, the critic's planes and "target", the "replay" and counts."""
 
     off_policy, trial_share = True, 0.3
 
     def init(self, task: Task, theta: Array) -> State:
         actor = Actor(task)
-        return actor.first_state(theta) | {
-            "replay": np.empty((0, Columns.of(actor).width), np.float32),
-            "rewards": Moments.empty(1),
-            "critic_steps": 0,
-            "log_temperature": 0.0,
-            "episodes": 0,
-            "length": task.horizon,
-        }
+        replay = np.empty((0, Columns.of(actor).width), np.float32)
+        tables = {"replay": replay, "rewards": Moments.empty(1)}
+        return actor.first_state(theta) | tables | _first_numbers(task)
 
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
-        """Noise in the weights is correlated in time (Rückstieß et al., 2008)."""
-        actor, steps = Actor(task), _steps(state)
-        n = episodes_for(task, np.clip(GROWTH * steps, FEWEST_STEPS, MOST_STEPS), state["length"])
+        """Noise in the last layer's weights is correlated in time, as noise at each step is not."""
+        actor, steps, length = Actor(task), _steps(state), state["length"]
+        wanted = np.clip(GROWTH * steps, FEWEST_STEPS, MOST_STEPS)
+        n = episodes_for(task, min(wanted, MOST_EPISODES * length), length)
         warming = steps < WARM_STEPS or state["episodes"] < WARM_EPISODES
+        wide = rng.random(n) < (1 if warming else STILL_WIDE / state["episodes"])
+
         thetas = np.tile(state["theta"], (n, 1))
         if actor.shape.extras:
-            sigma = WIDE_SIGMA if warming else SIGMA
-            thetas[:, -actor.shape.extras :] = np.log(sigma / actor.sigmas)
-        if steps:
-            spread = (WIDE_SPREAD if warming else SPREAD) / _last_inputs_norm(actor, state, rng)
-            for theta in thetas:
-                last = actor.shape.layers(theta)[-1]
-                last += spread * actor.unit[:, None] * rng.standard_normal(last.shape)
+            sigmas = np.where(wide, WIDE_SIGMA, SIGMA * state["vigour"])
+            thetas[:, -actor.shape.extras :] = np.log(sigmas[:, None] / actor.sigmas)
+        spreads = np.where(wide, WIDE_SPREAD, SPREAD * state["vigour"]) * state["weight_noise"]
+        for theta, spread in zip(thetas, spreads, strict=True):
+            last = actor.shape.layers(theta)[-1]
+            last += spread * actor.unit[:, None] * rng.standard_normal(last.shape)
         return Proposal(thetas, explore=True, detailed=True, every_step=True)
 
     def update(
         self, task: Task, state: State, episodes: Episodes, rng: np.random.Generator
     ) -> Update:
-        actor, discount = Actor(task), _discount(task)
-        features = actor.features_of(episodes.observations)
-        inputs = np.array(Moments.of(features, state["inputs"]))
-        rewards = Moments.of(episodes.rewards[:, None], state["rewards"])
-        lookahead = np.where(episodes.terminated, LOOKAHEAD, LOOKAHEAD_CUT).clip(1, max(1, round(.03 / (1 - discount))))
-        replay = appended(state["replay"], rows_of(actor, episodes, features, discount, lookahead))
-        after = state | {"replay": replay, "rewards": np.array(rewards)}
-        after["episodes"] += len(episodes)
-        after["length"] = mean_length(episodes) if episodes.explore else state["length"]
-
-        shape = _critic_shape(actor)
-        critic = state["critic"] if "critic" in state else shape.untrained(rng, CRITIC_GAIN)
+        actor = Actor(task)
+        after, shape = _with_episodes(actor, state, episodes), _critic_shape(actor)
+        planes = state["critic"] if "critic" in state else shape.untrained(rng, GAIN)
         networks = policy, critic, target = (
-            Network(actor.shape, actor.planes(state, inputs), state["actor_steps"]),
-            Network(shape, critic, state["critic_steps"]),
-            Network(shape, state.get("target", critic[:1])),
+            Network(actor.shape, actor.planes(state, after["inputs"], GAIN), state["actor_steps"]),
+            Network(shape, planes, state["critic_steps"]),
+            Network(shape, state.get("target", planes[:1])),
         )
-        trainer = _trainer(actor, after | {"inputs": inputs}, networks, rng)
-        trainer.train(_minibatches(_steps(after), len(features)))
+        trainer = _trainer(actor, after, networks, rng)
+        trainer.train(_minibatches(_steps(after), episodes.spans.rows))
 
-        after |= actor.trained(policy.packed(), policy.steps, inputs)
+        after |= actor.trained(policy.packed(), policy.steps, after["inputs"])
         after |= {"critic": critic.packed(), "target": target.packed()}
         after |= {"critic_steps": critic.steps, "log_temperature": trainer.log_temperature}
-        return Update(after, {})
+        return Update(after | _habits(actor, after, rng), {})
 
     def forget(self, task: Task, state: State, repeated: Episodes) -> State:
         """A simulator may just be noisier than its seed, and new steps correct the critic anyway."""
@@ -116,8 +112,30 @@ class OffPolicy(Improver):
             "rewards": Moments.empty(1).shape,
             "critic": (PLANES, size),
             "target": (1, size),
-            **dict.fromkeys(["critic_steps", "log_temperature", "episodes", "length"], ()),
+            **dict.fromkeys(_first_numbers(task), ()),
         }
+
+
+def _first_numbers(task: Task) -> State:
+    counts = {"critic_steps": 0, "episodes": 0, "true_ends": 0, "length": task.horizon}
+    return counts | {"log_temperature": 0.0, "vigour": 1.0, "weight_noise": 0.0}
+
+
+def _with_episodes(actor: Actor, state: State, episodes: Episodes) -> State:
+    """Several rewards in a target spread the news of an end sooner, but are biased by their noise."""
+    features, discount = actor.features_of(episodes.observations), _discount(actor.task)
+    true_ends = state["true_ends"] + int(episodes.terminated.sum())
+    lookahead = max(1, round(LOOKAHEAD / (1 - discount))) if true_ends or actor.choices else 1
+    return state | {
+        "inputs": np.array(Moments.of(features, state["inputs"])),
+        "rewards": np.array(Moments.of(episodes.rewards[:, None], state["rewards"])),
+        "replay": appended(
+            state["replay"], rows_of(actor, episodes, features, discount, lookahead)
+        ),
+        "episodes": state["episodes"] + len(episodes),
+        "true_ends": true_ends,
+        "length": mean_length(episodes) if episodes.explore else state["length"],
+    }
 
 
 def _steps(state: State) -> float:
@@ -145,12 +163,22 @@ def _minibatches(steps: float, new_steps: int) -> int:
     return min(MOST_MINIBATCHES, math.ceil(replays * new_steps))
 
 
-def _last_inputs_norm(actor: Actor, state: State, rng: np.random.Generator) -> float:
-    """The typical norm of what the last layer gets, its bias's 1 included."""
-    x = state["replay"][rng.integers(len(state["replay"]), size=SAMPLES), : actor.features]
-    for layer in actor.shape.layers(state["theta"])[:-1]:
-        x = np.tanh(np.einsum("ni,oi->no", x, layer[:, :-1]) + layer[:, -1])
-    return math.sqrt(1 + np.square(x).sum() / SAMPLES)
+def _habits(actor: Actor, state: State, rng: np.random.Generator) -> State:
+    """On recent states: how large its actions are, and what noise in its last layer moves them by 1."""
+    recent, (*hidden, last) = state["replay"][-RECENT:], actor.shape.layers(state["theta"])
+    x = recent[rng.integers(len(recent), size=SAMPLES), : actor.features]
+    for layer in hidden:
+        x = np.tanh(_affine(layer, x))
+    vigour = 1.0
+    if not actor.choices:
+        actions = ((_affine(last, x) - actor.centre) / actor.unit).clip(-1, 1)
+        vigour = float(np.clip(np.sqrt(np.square(actions).mean()) / VIGOROUS, LEAST_VIGOUR, 1))
+    return {"vigour": vigour, "weight_noise": 1 / math.sqrt(1 + np.square(x).sum() / SAMPLES)}
+
+
+def _affine(layer: Array, x: Array) -> Array:
+    """Without BLAS, whose threads would change the rounding."""
+    return np.asarray(np.einsum("ni,oi->no", x, layer[:, :-1]) + layer[:, -1])
 
 
 def _trainer(
@@ -163,15 +191,14 @@ def _trainer(
     reward = VALUE * (1 - _discount(actor.task))  # what a typical one is scaled to
     slowing = 1 / math.sqrt(1 + _steps(state) / RATE_HALF_LIFE)
     settings = {
-        "blocks": BLOCKS,
         "actor_period": ACTOR_PERIOD,
         "quantiles": quantiles,
-        "kept": quantiles - int(DROPPED * quantiles),
+        "kept": quantiles - (0 if actor.choices else int(DROPPED * quantiles)),
         "choices": actor.choices,
         "target_rate": TARGET_RATE,
-        "smoothing": SMOOTHING,
+        "smoothing": SMOOTHING * state["vigour"],
         "restoring": RESTORING * reward,
-        "shrinking": SHRINKING * reward,
+        "shrinking": SHRINKING * reward / (1 + _steps(state) / SHRINKING_HALF_LIFE),
         "entropy": ENTROPY,
         "temperature_rate": TEMPERATURE_RATE,
         "actor": adam(ACTOR_RATE * slowing, weight_decay=WEIGHT_DECAY),

@@ -21,6 +21,7 @@ from .keep_best import lower_bound
 
 EPSILON, LONGEST_GRADIENT = 1e-5, 0.5  # for Adam, as in the authors' code
 MOST_STEPS, MOST_EPOCHS = 10**8, 1000
+JUDGED = 20  # the fewest returns by which parameters count as the best
 ROUNDING = 1e-5  # advantages below this share of the returns say nothing about the actions
 
 
@@ -70,7 +71,8 @@ class PPO(Method):
             )
         task.policy.distribution.require_score()
         first = {"returns": Moments.empty(1), "length": task.horizon, "critic_steps": 0}
-        return Actor(task).first_state(theta) | first | {"champion": theta, "bar": -np.inf}
+        best = {"champion": theta, "bar": -np.inf, "recent": np.empty(0)}
+        return Actor(task).first_state(theta) | first | best
 
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
         episodes = episodes_for(task, self.steps, state["length"])
@@ -124,6 +126,7 @@ class PPO(Method):
             "critic": (PLANES, value_shape(actor.features).n_parameters),
             "returns": Moments.empty(1).shape,
             "champion": (task.n_parameters,),
+            "recent": ("recent",),
             **dict.fromkeys(["critic_steps", "length", "bar"], ()),
         }
 
@@ -142,8 +145,11 @@ def _table(actor: Actor, episodes: Episodes, advantages: Array) -> Floats:
 
 
 def _best(state: State, episodes: Episodes) -> State:
-    """The θ that ran these episodes is the champion, unless an earlier one clearly earned more."""
-    returns = episodes.proposed_returns()
-    if returns.mean() < state["bar"]:
-        return {"champion": state["champion"], "bar": state["bar"]}
-    return {"champion": state["theta"], "bar": max(state["bar"], lower_bound(returns))}
+    """The θ that ran these episodes is the champion, unless earlier ones clearly earned more."""
+    new = episodes.proposed_returns()
+    recent = np.append(state["recent"], new)[-max(JUDGED, len(new)) :]
+    champion, bar = state["champion"], state["bar"]
+    if recent.mean() >= bar:
+        champion = state["theta"]
+        bar = max(bar, lower_bound(recent)) if len(recent) >= JUDGED else bar
+    return {"champion": champion, "bar": bar, "recent": recent}

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._base.checks import Array, Indices
+from .._base.checks import Array
 from ..episodes import Episodes
 from ..neural.shapes import Floats, in_single
 from .actor import Actor
@@ -35,12 +35,12 @@ class Columns(NamedTuple):
 
 
 def rows_of(
-    actor: Actor, episodes: Episodes, features: Array, discount: float, lookahead: Indices
+    actor: Actor, episodes: Episodes, features: Array, discount: float, lookahead: int
 ) -> Floats:
-    """`features` are those of the steps, and `lookahead` how many rewards each episode sums."""
+    """`features` are those of the steps, and `lookahead` how many rewards each sums."""
     lengths, columns, n = episodes.lengths, Columns.of(actor), len(episodes)
     left = lengths.repeat(lengths) - episodes.times
-    jumps = np.minimum(left, lookahead.repeat(lengths))
+    jumps = np.minimum(left, lookahead)
     rewards = sum(
         discount**k * np.roll(episodes.rewards, -k) * (k < jumps) for k in range(jumps.max())
     )
@@ -65,7 +65,9 @@ def appended(table: Floats, rows: Floats) -> Floats:
     if len(table) + len(rows) > capacity:
         table, memory = table[len(table) - max(0, int(KEPT * capacity) - len(rows)) :], None
     size = len(table) + len(rows)
-    if not (isinstance(memory, np.ndarray) and memory.shape[1:] == (width,) and len(memory) >= size):
+    if not (
+        isinstance(memory, np.ndarray) and memory.shape[1:] == (width,) and len(memory) >= size
+    ):
         memory = np.empty((min(capacity, 2 * size), width), np.float32)
         memory[: len(table)] = table
     memory[len(table) : size] = rows

@@ -168,9 +168,7 @@ class Network(Policy, ABC):
     def _features_of(self, states: Array) -> Array:
         shape, seen = (len(states), self.n_features), states[:, : self._seen].copy()
         check.fits("The features of these states", 8 * shape[0] * shape[1])
-        return check.returned(
-            self.features, "__call__", "features", self.features(seen), shape
-        )
+        return check.returned(self.features, "__call__", "features", self.features(seen), shape)
 
 
 @dataclass(frozen=True)

@@ -56,13 +56,12 @@ class Task:
     loop: Loop = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.policy is not None:
-            check.instance("policy", self.policy, Policy, "a Policy")
         given = None if self.horizon is None else _horizon(self.horizon)
-        masked = None if self.policy is None else self.policy.masked
+        masked = None if self.policy is None else getattr(self.policy, "masked", False) is True
         environment = _environment(self.environment, given, masked)
         horizon = given or _horizon(environment.time_limit or USUAL_HORIZON)
         policy = default_policy(environment) if self.policy is None else self.policy
+        check.instance("policy", policy, Policy, "a Policy")
         policy = policy.placed_in(environment)
         bounds, (low, high) = _bounds(self.bounds, policy.n_parameters)
         if (own := policy.parameter_bounds()) is not None:

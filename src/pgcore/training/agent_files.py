@@ -70,7 +70,11 @@ def read(path: str | os.PathLike[str]) -> tuple[Policy, Array, Observations, Act
         actions = Actions([_part(x) for x in described["actions"]])
         inputs = observations.size + policy.masked * policy.outputs
         outputs = actions.choices or sum(part.width for part in actions.parts)
-        fits = (policy.inputs, policy.outputs, policy.discrete) == (inputs, outputs, bool(actions.choices))
+        fits = (policy.inputs, policy.outputs, policy.discrete) == (
+            inputs,
+            outputs,
+            bool(actions.choices),
+        )
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
         fits = False
     if not fits:

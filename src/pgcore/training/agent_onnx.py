@@ -109,7 +109,9 @@ def _features(graph: Graph, network: Network, inputs: int, x: str) -> str:
             return graph("Cos", graph("Gemm", x, numbers[:, :-1], numbers[:, -1], transB=1))
         case features.RadialBasis():
             gaps = graph("Mul", graph("Sub", graph.reshape(x, 1, inputs), numbers[1:]), numbers[0])
-            return graph("Exp", graph("Mul", graph("ReduceSumSquare", gaps, axes=[2], keepdims=0), -0.5))
+            return graph(
+                "Exp", graph("Mul", graph("ReduceSumSquare", gaps, axes=[2], keepdims=0), -0.5)
+            )
         case features.Polynomial():
             powers = np.zeros((compiled.size, inputs))
             for k, (earlier, factor) in enumerate(numbers.astype(int)[1:], 1):

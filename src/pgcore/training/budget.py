@@ -32,7 +32,9 @@ class Budget(NamedTuple):
 
     def require_one_update(self, run: Run) -> None:
         if self.episodes < (size := run.next_size()):
-            raise ValueError(f"episodes must cover one update of {size} rollouts, got {self.episodes}.")
+            raise ValueError(
+                f"episodes must cover one update of {size} rollouts, got {self.episodes}."
+            )
 
 
 class Spending:
