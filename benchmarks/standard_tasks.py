@@ -223,8 +223,8 @@ def report():
         (steps, seconds), worst = needed(seeds, target)
         shares.append((steps, seconds) / peers)
         print(
-            f"{name:<26}{target:9,.1f}: {steps:7,.0f} steps (at worst {worst:,.0f}) and {seconds:.1f} s,"
-            f" against {peers[0]:,.0f} and {peers[1]:.1f}: {shares[-1].round(2)}"
+            f"{name:<26}{target:9,.1f}: {steps:7,.0f} steps (at worst {worst:,.0f}) and"
+            f" {seconds:.1f} s, against {peers[0]:,.0f} and {peers[1]:.1f}: {shares[-1].round(2)}"
         )
     if shares:
         print("Geometric mean of the shares:", np.exp(np.log(shares).mean(axis=0)).round(2))

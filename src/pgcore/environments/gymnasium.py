@@ -244,7 +244,9 @@ class Gymnasium(InPython):
             self._actions[:] = np.clip(self._first_action, *self._limits.T)
         if self._restarts:
             self._restarts.begin(count)
-        self._states[:] = self._standing = self._encoded(*self.env.reset(seed=seed), self._vector)
+        observation, info = self.env.reset(seed=seed)
+        # Where the copies stand, which for one that has just been reset is not where it ended.
+        self._states[:] = self._standing = self._encoded(observation, info, self._vector)
 
     def take_step(self, count: int) -> None:
         if self._vector:
@@ -279,7 +281,8 @@ class Gymnasium(InPython):
                     final = info[i]["final_obs"] if listed else info["final_obs"][i]
                     self._states[i] = self._encoded(final, {}, False)
             elif self._autoreset == "Disabled":  # it would refuse to step an ended copy
-                fresh = self._encoded(*self.env.reset(options={"reset_mask": done}), True)
+                observations, info = self.env.reset(options={"reset_mask": done})
+                fresh = self._encoded(observations, info, True)
                 self._standing = np.where(done[:, None], fresh, self._states)
         if self._restarts:
             if self._restarts.note(self._ended, self._states, self._autoreset == "NextStep"):

@@ -53,7 +53,7 @@ def neural_values(
         unit = Moments.of(targets[fold][learned, None]).scaling(centred=False).scale
         scaling = scaling._replace(scale=np.where(scaling.constant, np.inf, scaling.scale))
         inputs, checked_inputs = (in_single(scaling(states[x])) for x in (learned, checked))
-        final_inputs = None if ends is None else in_single(scaling(ends.states))
+        final_inputs = in_single(scaling(states[:1] if ends is None else ends.states))
 
         def at_ends(network: ValueNetwork) -> Array:
             return np.zeros(spans.n) if ends is None else network(final_inputs) * ends.cut

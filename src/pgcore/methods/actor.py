@@ -58,7 +58,7 @@ class Actor:
 
     def limits(self) -> Array:
         """Of the continuous actions, (2, outputs)."""
-        return (self.task.environment.action_limits - self.centre) / self.unit
+        return np.asarray((self.task.environment.action_limits - self.centre) / self.unit)
 
     def scaling(self, moments: Array) -> Scaling:
         """Without biases, no shift could be folded in."""

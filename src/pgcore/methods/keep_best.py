@@ -16,6 +16,7 @@ from ..simulation import Proposal, Task
 from .actor import episodes_for
 from .base import Figures, Method, State, Update
 
+NONE = np.empty(0)
 JUDGES_SEED = 0x5EED_0F_1D6E  # not the curve's, which would then flatter the champion
 
 GRACE = 16  # episodes before the first trial
@@ -107,9 +108,11 @@ class Contest(NamedTuple):
     """A contender takes the title if its mean return reaches the bar."""
 
     start: Array  # the first θ, until it has had its trial
-    contender: Array = np.empty(0)  # the θ on trial, if any
-    trial: Array = np.empty(0)  # its returns so far
-    title: Array = np.empty(0)  # the champion's returns
+    contender: Array = NONE  # the θ on trial, if any
+    trial: Array = NONE  # its returns so far
+    title: Array = NONE  # the champion's returns
+    former: Array = NONE  # an earlier champion, who comes back if this one was only lucky
+    former_title: Array = NONE
     bar: float = -np.inf  # the highest lower bound that a champion has had
     rounds: int = 0
     defences: int = 0
@@ -119,32 +122,44 @@ class Contest(NamedTuple):
     trial_length: float = 0  # of a recent episode
 
     def trying(self, contender: Array) -> Self:
-        return self._replace(contender=contender, trial=np.empty(0), rounds=0)
+        return self._replace(contender=contender, trial=NONE, rounds=0)
 
     def next_contender(self, champion: Array, latest: Array) -> Self:
         if self.played < GRACE or (self.credit < 0 and not self.start.size):
             return self
         if self.start.size and self.title.size:
-            return self.trying(self.start)._replace(start=np.empty(0))
+            return self.trying(self.start)._replace(start=NONE)
         doubted = self.defences >= min(DEFENCES, len(self.title)) > 0
         return self.trying(champion if doubted else latest)
 
     def after_round(self, champion: Array, returns: Array) -> tuple[Self, Array]:
         """And the champion."""
+        if self.title.size and np.array_equal(self.contender, champion):
+            return self._after_rematch(champion, returns)
         now = self._replace(trial=np.append(self.trial, returns), rounds=self.rounds + 1)
-        over, mean = now.trying(np.empty(0)), now.trial.mean()
-        if now.title.size and np.array_equal(now.contender, champion):
-            title = np.append(now.title, returns)[-MOST_REMEMBERED:]
-            return over._replace(title=title, bar=lower_bound(title), defences=0), champion
         last = now.rounds >= MOST_ROUNDS
         doubt = 0 if last else _spread(now.title) / np.sqrt(len(now.trial))
-        if mean + doubt < now.bar:
-            return over._replace(defences=now.defences + 1), champion
-        clearly_better = not now.title.size or now.trial.min() > now.title.mean()
-        if last or clearly_better:
-            bar = max(now.bar, lower_bound(now.trial))
-            return over._replace(title=now.trial, bar=bar, defences=0), now.contender
+        if now.trial.mean() + doubt < now.bar:
+            return now.trying(NONE)._replace(defences=now.defences + 1), champion
+        if last or not now.title.size or now.trial.min() > now.title.mean():
+            return now._crowning(champion), now.contender
         return now, champion
+
+    def _crowning(self, champion: Array) -> Self:
+        bar = max(self.bar, lower_bound(self.trial))
+        now = self.trying(NONE)._replace(title=self.trial, bar=bar, defences=0)
+        proven = len(self.title) > 1 or (self.title.size and not self.former_title.size)
+        return now._replace(former=champion, former_title=self.title) if proven else now
+
+    def _after_rematch(self, champion: Array, returns: Array) -> tuple[Self, Array]:
+        now, title = self.trying(NONE), np.append(self.title, returns)[-MOST_REMEMBERED:]
+        if now.former_title.size and now.former_title.mean() > title.mean():
+            now, champion, title = (
+                now._replace(former=champion, former_title=title),
+                now.former,
+                now.former_title,
+            )
+        return now._replace(title=title, bar=lower_bound(title), defences=0), champion
 
 
 class ByTrials(KeepBest):

@@ -28,11 +28,12 @@ QUANTILES, MOST_OUTPUTS = 16, 256  # with many choices, each has fewer
 DROPPED = 1 / 8  # of the quantiles, from the targets of continuous actions
 TARGET_RATE = 0.035
 ACTOR_PERIOD = 2  # the critic's updates for each of the actor's
-ACTOR_RATE, CRITIC_RATE, WEIGHT_DECAY = 5e-4, 7e-4, 0.01
+ACTOR_RATE, CRITIC_RATE, WEIGHT_DECAY = 4e-4, 1.3e-3, 0.01
 RATE_HALF_LIFE = 200_000  # steps, and likewise below; for the square of the rates
 
-FIRST_REPLAYS, LAST_REPLAYS, REPLAY_HALF_LIFE = 2.0, 1.0, 50_000  # minibatches for each new step
-MOST_MINIBATCHES = 10_000  # in an update
+# An update has a minibatch for each new step. It has two for the first few, since what little it
+# then does to the policy is soon tried.
+DOUBLED, MOST_MINIBATCHES = 200, 10_000
 FEWEST_STEPS, MOST_STEPS, GROWTH = 50, 2000, 1 / 300  # in an update; and as a share of all so far
 MOST_EPISODES = 32  # each has parameters of its own
 
@@ -40,7 +41,7 @@ MOST_EPISODES = 32  # each has parameters of its own
 SMOOTHING = 0.3  # noise on the actions that it judges
 NORMALS = 4096  # from which that noise is taken
 RESTORING = 0.1  # a pull on an action, back within its bounds
-SHRINKING, SHRINKING_HALF_LIFE = 0.5, 6000  # and one to the centre
+SHRINKING, SHRINKING_HALF_LIFE = 0.4, 6000  # and one to the centre
 ENTROPY, TEMPERATURE_RATE = 0.3, 0.02  # of the largest, for a choice among actions
 
 SIGMA, WIDE_SIGMA = 0.3, 0.6  # of each step's noise
@@ -50,6 +51,7 @@ STILL_WIDE = 4  # after that, the n-th does with this probability over n
 # The usual noises are for actions of this size. A policy with smaller ones has less of them.
 VIGOROUS, LEAST_VIGOUR = 0.85, 0.15
 SAMPLES, RECENT = 64, 2000  # states on which that is measured, among so many steps
+BOLDER, CALMER, MOST_DARING = 1.6, 0.97, 2.0  # factors on the noise, for each update and in all
 
 
 class OffPolicy(Improver):
@@ -72,10 +74,11 @@ class OffPolicy(Improver):
         wide = rng.random(n) < (1 if warming else STILL_WIDE / state["episodes"])
 
         thetas = np.tile(state["theta"], (n, 1))
+        noise = max(state["vigour"], state["daring"])
         if actor.shape.extras:
-            sigmas = np.where(wide, WIDE_SIGMA, SIGMA * state["vigour"])
+            sigmas = np.where(wide, WIDE_SIGMA, SIGMA * noise)
             thetas[:, -actor.shape.extras :] = np.log(sigmas[:, None] / actor.sigmas)
-        spreads = np.where(wide, WIDE_SPREAD, SPREAD * state["vigour"]) * state["weight_noise"]
+        spreads = np.where(wide, WIDE_SPREAD, SPREAD * noise) * state["weight_noise"]
         for theta, spread in zip(thetas, spreads, strict=True):
             last = actor.shape.layers(theta)[-1]
             last += spread * actor.unit[:, None] * rng.standard_normal(last.shape)
@@ -93,7 +96,8 @@ class OffPolicy(Improver):
             Network(shape, state.get("target", planes[:1])),
         )
         trainer = _trainer(actor, after, networks, rng)
-        trainer.train(_minibatches(_steps(after), episodes.spans.rows))
+        new_steps = episodes.spans.rows
+        trainer.train(min(MOST_MINIBATCHES, new_steps + min(new_steps, DOUBLED)))
 
         after |= actor.trained(policy.packed(), policy.steps, after["inputs"])
         after |= {"critic": critic.packed(), "target": target.packed()}
@@ -101,7 +105,7 @@ class OffPolicy(Improver):
         return Update(after | _habits(actor, after, rng), {})
 
     def forget(self, task: Task, state: State, repeated: Episodes) -> State:
-        """A simulator may just be noisier than its seed, and new steps correct the critic anyway."""
+        """A simulator may just have noise of its own, and new steps correct the critic anyway."""
         return state
 
     def state_shapes(self, task: Task) -> dict[str, Shape]:
@@ -118,11 +122,12 @@ class OffPolicy(Improver):
 
 def _first_numbers(task: Task) -> State:
     counts = {"critic_steps": 0, "episodes": 0, "true_ends": 0, "length": task.horizon}
-    return counts | {"log_temperature": 0.0, "vigour": 1.0, "weight_noise": 0.0}
+    noise = {"vigour": 1.0, "daring": LEAST_VIGOUR, "weight_noise": 0.0, "log_temperature": 0.0}
+    return counts | noise
 
 
 def _with_episodes(actor: Actor, state: State, episodes: Episodes) -> State:
-    """Several rewards in a target spread the news of an end sooner, but are biased by their noise."""
+    """A target of several rewards spreads news of an end sooner, but their noise biases it."""
     features, discount = actor.features_of(episodes.observations), _discount(actor.task)
     true_ends = state["true_ends"] + int(episodes.terminated.sum())
     lookahead = max(1, round(LOOKAHEAD / (1 - discount))) if true_ends or actor.choices else 1
@@ -134,8 +139,18 @@ def _with_episodes(actor: Actor, state: State, episodes: Episodes) -> State:
         ),
         "episodes": state["episodes"] + len(episodes),
         "true_ends": true_ends,
+        "daring": _daring(actor.task, state, episodes)
+        if true_ends and episodes.explore
+        else state["daring"],
         "length": mean_length(episodes) if episodes.explore else state["length"],
     }
+
+
+def _daring(task: Task, state: State, episodes: Episodes) -> float:
+    """Where episodes can end, noise that lets them all run out of time is too little to teach."""
+    uneventful = np.any(episodes.lengths >= task.horizon)
+    daring = state["daring"] * (BOLDER if uneventful else CALMER)
+    return float(np.clip(daring, LEAST_VIGOUR, MOST_DARING))
 
 
 def _steps(state: State) -> float:
@@ -157,14 +172,8 @@ def _critic_shape(actor: Actor) -> DenseShape:
     return DenseShape((inputs, *CRITIC, outputs), normalised=True)
 
 
-def _minibatches(steps: float, new_steps: int) -> int:
-    """Many while each step is news, and fewer as the replay grows."""
-    replays = LAST_REPLAYS + (FIRST_REPLAYS - LAST_REPLAYS) / (1 + steps / REPLAY_HALF_LIFE)
-    return min(MOST_MINIBATCHES, math.ceil(replays * new_steps))
-
-
 def _habits(actor: Actor, state: State, rng: np.random.Generator) -> State:
-    """On recent states: how large its actions are, and what noise in its last layer moves them by 1."""
+    """On recent states: the size of its actions, and the noise in weights that moves them by 1."""
     recent, (*hidden, last) = state["replay"][-RECENT:], actor.shape.layers(state["theta"])
     x = recent[rng.integers(len(recent), size=SAMPLES), : actor.features]
     for layer in hidden:
@@ -209,9 +218,11 @@ def _trainer(
     origins[: actor.features], factors[: actor.features] = inputs.origin, 1 / inputs.scale
     factors[columns.reward] = reward / rewards.scale[0]
     limits = np.zeros((2, 0)) if actor.choices else actor.limits()
-    numbers = (x.clip(-LARGEST, LARGEST).astype(np.float32) for x in (origins, factors, limits))
+    origins, factors, limits = (
+        x.clip(-LARGEST, LARGEST).astype(np.float32) for x in (origins, factors, limits)
+    )
     normals = rng.standard_normal(NORMALS, np.float32)
     return Trainer(
-        settings, columns._asdict(), state["replay"], *numbers, normals, networks,
+        settings, columns._asdict(), state["replay"], origins, factors, limits, normals, networks,
         state["log_temperature"], next_key(rng),
     )  # fmt: skip

@@ -41,9 +41,9 @@ def rows_of(
     lengths, columns, n = episodes.lengths, Columns.of(actor), len(episodes)
     left = lengths.repeat(lengths) - episodes.times
     jumps = np.minimum(left, lookahead)
-    rewards = sum(
-        discount**k * np.roll(episodes.rewards, -k) * (k < jumps) for k in range(jumps.max())
-    )
+    rewards = np.zeros(len(left))
+    for k in range(jumps.max()):
+        rewards += discount**k * np.roll(episodes.rewards, -k) * (k < jumps)
     ended = (jumps == left) & episodes.terminated.repeat(lengths)
     actions = actor.actions_of(episodes)
     actions = actions if actor.choices else actions.clip(*actor.limits())

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base import checks as check
 from .._base.checks import Array
@@ -17,7 +18,7 @@ class Scaling(NamedTuple):
 
     origin: Array
     scale: Array
-    constant: Array
+    constant: NDArray[np.bool_]
 
     def __call__(self, rows: Array) -> Array:
         return (rows - self.origin) / self.scale

@@ -74,7 +74,7 @@ class Agent:
         """Write the noise-free agent as an ONNX model, in float32. It needs the extra `onnx`.
 
         Each input and output has a first axis for the batch. They are "observation", any
-        "action_mask", and "action"; a part of a Dict or Tuple adds its key, as in "observation.goal".
+        "action_mask", and "action". A part of a Dict or Tuple adds its key: "observation.goal".
         """
         from .agent_onnx import model_of  # which imports ONNX
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import __version__, features
+from .. import features
 from .._base.checks import Array
 from ..environments.encoding import Actions, Observations, Part
 from ..policies import Policy
@@ -79,7 +79,6 @@ def model_of(policy: Policy, theta: Array, observations: Observations, actions: 
         opset_imports=[onnx.helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="pgcore",
-        producer_version=__version__,
     )
 
 

@@ -76,7 +76,7 @@ def learn(
             )
         learner = task
     else:
-        if callable(task) and not hasattr(task, "action_space"):
+        if callable(task):
             if theta is None:
                 raise ValueError(
                     "theta must be given, as the point where a function's search starts."
