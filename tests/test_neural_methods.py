@@ -140,6 +140,16 @@ def test_a_lucky_champion_is_measured_again():
     assert champion is latest
 
 
+def test_a_proven_champion_comes_back_when_its_successor_was_lucky():
+    proven, lucky = np.zeros(1), np.ones(1)
+    contest = Contest(np.empty(0), contender=lucky, title=np.array([9.0, 11]), bar=9, played=99)
+    contest, champion = contest.after_round(proven, np.array([12.0]))
+    assert champion is lucky
+    contest, champion = contest.trying(lucky).after_round(lucky, np.array([2.0]))
+    assert champion is proven
+    assert contest.bar == 9
+
+
 def test_budgets_of_steps_and_seconds():
     task, method = pg.tasks.regulator(), (pg.Reinforce(2), pg.Adam(0.01))
     run = pg.learn(task, *method, steps=200, rng=0)
@@ -222,3 +232,25 @@ def test_the_train_command_resumes_and_writes_its_results(tmp_path, capsys):
     (tmp_path / "run.npz").unlink()
     assert cli.main(command) == 1
     assert "agent.npz exists without its run.npz" in capsys.readouterr().err
+
+
+def test_a_trained_start_survives_a_short_run_where_episodes_are_costly():
+    trained = pg.learn("Pendulum-v1", steps=5000, rng=0)
+    for steps in 200, 1000, 2400:
+        run = pg.learn("Pendulum-v1", theta=trained.theta, steps=steps, rng=1)
+        assert run.task.evaluate(run.theta) > 1.5 * run.task.evaluate(trained.theta)
+
+
+def test_without_evaluations_nothing_is_simulated_that_does_not_count(monkeypatch, tmp_path):
+    monkeypatch.delattr(pg.Task, "evaluate")
+    task, options = pg.tasks.regulator(), {"rng": 0, "save": tmp_path / "run", "resume": True}
+    pg.learn(task, episodes=30, evaluate=False, **options)
+    assert pg.learn(task, episodes=60, **options).log["best"][-1] > -30
+
+
+@each_method
+def test_it_joins_a_comparison(method):
+    task = pg.Task(pg.CartPole(), horizon=50, evaluations=5)
+    study = pg.compare(task, {"": method}, episodes=40, trials=2, rng=0)
+    assert not study.failures[""]
+    assert np.isfinite(study.returns[""]).all()

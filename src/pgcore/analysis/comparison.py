@@ -64,7 +64,7 @@ def compare(
     episodes = check.integer("episodes", episodes, 1, check.MAX_ROLLOUTS)
     check.named("methods", methods, "(estimator, step)")
     for name, entry in methods.items():
-        method = _method(task, name, entry)
+        method = _method(task, name, entry, curve.evaluated)
         sample = Run(method, curve, theta, keys[0], start.carried)
         Budget(episodes).require_one_update(sample)
         size = sample.next_size()
@@ -97,11 +97,11 @@ def sweep(
     }
 
 
-def _method(task: Task, name: str, entry: Entry) -> Method:
+def _method(task: Task, name: str, entry: Entry, evaluated: bool) -> Method:
     if entry is None or isinstance(entry, Method):
-        return choose_method(task, entry, None)
+        return choose_method(task, entry, None, evaluated)
     if isinstance(entry, tuple | list) and len(entry) == 2:
-        return choose_method(task, *entry)
+        return choose_method(task, entry[0], entry[1], evaluated)
     raise TypeError(f"methods[{name!r}] must be (estimator, step) or a Method, got {entry!r}.")
 
 

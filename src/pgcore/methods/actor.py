@@ -12,7 +12,8 @@ from .._base.checks import Array, Shape
 from .._base.errors import DivergenceError
 from ..episodes import Episodes
 from ..neural.moments import Moments, Scaling
-from ..neural.shapes import PLANES, Floats, in_single
+from ..neural.shapes import PLANES, Floats, single
+from ..policies import Policy
 from ..policies.base import Steps
 from ..policies.default import SIGMA, centre_and_half
 from ..simulation import Task
@@ -53,7 +54,7 @@ class Actor:
         """(steps, numbers), where a choice counts from 0."""
         if self.choices:
             first = self.policy.distribution.space.start  # type: ignore[union-attr]
-            return (episodes.actions[:, None] - first).astype(np.float64)
+            return np.asarray(episodes.actions[:, None] - first, np.float64)
         return np.asarray((episodes.actions - self.centre) / self.unit)
 
     def limits(self) -> Array:
@@ -75,13 +76,13 @@ class Actor:
         if self.shape.hidden and state["inputs"].any():
             scaling = self.scaling(state["inputs"])
         weights = self.weights(theta, scaling)
-        first, last = self.shape.layers(weights)[0], self.shape.layers(theta)[-1]
-        if self.shape.hidden and not (state["inputs"].any() or last[:, :-1].any()):
+        if self.shape.hidden and not state["inputs"].any() and is_untrained(self.policy, theta):
+            first = self.shape.layers(weights)[0]
             first[:] = (
                 gain * self.shape.layers(theta)[0]
             )  # they are random, and have had no effect yet
             first[:, :-1][:, scaling.constant] = 0
-        return np.vstack([in_single(weights).T, state["actor"]], dtype=np.float32)
+        return single(np.vstack([weights, state["actor"]]))
 
     def trained(self, planes: Floats, steps: int, moments: Array) -> State:
         if not np.isfinite(planes).all():
@@ -108,6 +109,12 @@ class Actor:
             layers[0][:, -1] -= first @ scaling.origin
             last[:, -1] += self.centre
         return theta
+
+
+def is_untrained(policy: Policy, theta: Array) -> bool:
+    """Whether it is a linear policy or a network whose action ignores the state."""
+    shape = policy.dense_shape()
+    return shape is not None and not shape.layers(theta)[-1][:, : shape.widths[-2]].any()
 
 
 def episodes_for(task: Task, steps: float, length: float) -> int:

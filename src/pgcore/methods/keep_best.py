@@ -13,13 +13,13 @@ from .._base.errors import DivergenceError
 from .._base.settings import Settings
 from ..episodes import Episodes
 from ..simulation import Proposal, Task
-from .actor import episodes_for
+from .actor import episodes_for, is_untrained
 from .base import Figures, Method, State, Update
 
 NONE = np.empty(0)
 JUDGES_SEED = 0x5EED_0F_1D6E  # not the curve's, which would then flatter the champion
 
-GRACE = 16  # episodes before the first trial
+GRACE = 16  # episodes before the first trial, from an untrained start
 # A trial goes in rounds, which grow with the run, since a later champion is more to lose.
 ROUND_STEPS, ROUND_SHARE = 250, 0.02  # at least, and of the steps so far
 MOST_IN_ROUND, MOST_ROUNDS = 10, 3  # episodes; and rounds in a trial
@@ -65,8 +65,9 @@ class KeepBest(Method):
         return self.improver.state_shapes(task) | {"latest": (task.n_parameters,)}
 
 
-def keeping_best(task: Task, improver: Improver) -> KeepBest:
-    return (ByTrials if task.environment.costly else BySimulation)(improver)
+def keeping_best(task: Task, improver: Improver, evaluated: bool) -> KeepBest:
+    """A run that is not `evaluated` for its curve must not be for its champion either."""
+    return (BySimulation if evaluated and not task.environment.costly else ByTrials)(improver)
 
 
 class BySimulation(KeepBest):
@@ -168,7 +169,8 @@ class ByTrials(KeepBest):
     remembers_returns = True
 
     def init(self, task: Task, theta: Array) -> State:
-        return self._outer(task, self.improver.init(task, theta), theta) | Contest(theta)._asdict()
+        contest = Contest(theta) if is_untrained(task.policy, theta) else _defending(task, theta)
+        return self._outer(task, self.improver.init(task, theta), theta) | contest._asdict()
 
     def propose(self, task: Task, state: State, rng: np.random.Generator) -> Proposal:
         contest = _contest(state)
@@ -212,10 +214,15 @@ class ByTrials(KeepBest):
 
     def forget(self, task: Task, state: State, repeated: Episodes) -> State:
         inner = self.improver.forget(task, self._inner(state), repeated)
-        return self._outer(task, inner, state["theta"]) | Contest(state["theta"])._asdict()
+        return self._outer(task, inner, state["theta"]) | _defending(task, state["theta"])._asdict()
+
+
+def _defending(task: Task, theta: Array) -> Contest:
+    """For a start that is worth keeping, and so is measured before anything else."""
+    return Contest(NONE, contender=theta, played=GRACE, trial_length=task.horizon)
 
 
 def _contest(state: State) -> Contest:
     """A run that was saved before it had one starts one."""
-    first = Contest(state["theta"])._asdict()
+    first = Contest(state["theta"], played=GRACE)._asdict()
     return Contest._make(state.get(name, value) for name, value in first.items())

@@ -8,7 +8,7 @@ from .._base.checks import Array, Shape
 from .._kernels.neural.off_policy import Network, Trainer
 from ..episodes import Episodes
 from ..neural.moments import Moments
-from ..neural.shapes import LARGEST, PLANES, DenseShape, adam
+from ..neural.shapes import PLANES, DenseShape, adam, single
 from ..simulation import Proposal, Task
 from .actor import Actor, episodes_for, mean_length, next_key
 from .base import State, Update
@@ -41,7 +41,7 @@ MOST_EPISODES = 32  # each has parameters of its own
 SMOOTHING = 0.3  # noise on the actions that it judges
 NORMALS = 4096  # from which that noise is taken
 RESTORING = 0.1  # a pull on an action, back within its bounds
-SHRINKING, SHRINKING_HALF_LIFE = 0.4, 6000  # and one to the centre
+FIRST_SHRINKING, LAST_SHRINKING, SHRINKING_HALF_LIFE = 0.4, 0.04, 5000  # and one to the centre
 ENTROPY, TEMPERATURE_RATE = 0.3, 0.02  # of the largest, for a choice among actions
 
 SIGMA, WIDE_SIGMA = 0.3, 0.6  # of each step's noise
@@ -199,6 +199,8 @@ def _trainer(
     columns, quantiles = Columns.of(actor), _quantiles(actor)
     reward = VALUE * (1 - _discount(actor.task))  # what a typical one is scaled to
     slowing = 1 / math.sqrt(1 + _steps(state) / RATE_HALF_LIFE)
+    youth = 1 / (1 + _steps(state) / SHRINKING_HALF_LIFE)
+    shrinking = youth * FIRST_SHRINKING + (1 - youth) * LAST_SHRINKING
     settings = {
         "actor_period": ACTOR_PERIOD,
         "quantiles": quantiles,
@@ -207,7 +209,7 @@ def _trainer(
         "target_rate": TARGET_RATE,
         "smoothing": SMOOTHING * state["vigour"],
         "restoring": RESTORING * reward,
-        "shrinking": SHRINKING * reward / (1 + _steps(state) / SHRINKING_HALF_LIFE),
+        "shrinking": shrinking * reward,
         "entropy": ENTROPY,
         "temperature_rate": TEMPERATURE_RATE,
         "actor": adam(ACTOR_RATE * slowing, weight_decay=WEIGHT_DECAY),
@@ -218,11 +220,8 @@ def _trainer(
     origins[: actor.features], factors[: actor.features] = inputs.origin, 1 / inputs.scale
     factors[columns.reward] = reward / rewards.scale[0]
     limits = np.zeros((2, 0)) if actor.choices else actor.limits()
-    origins, factors, limits = (
-        x.clip(-LARGEST, LARGEST).astype(np.float32) for x in (origins, factors, limits)
-    )
     normals = rng.standard_normal(NORMALS, np.float32)
     return Trainer(
-        settings, columns._asdict(), state["replay"], origins, factors, limits, normals, networks,
-        state["log_temperature"], next_key(rng),
+        settings, columns._asdict(), state["replay"], single(origins), single(factors),
+        single(limits), normals, networks, state["log_temperature"], next_key(rng),
     )  # fmt: skip

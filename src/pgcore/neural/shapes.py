@@ -51,6 +51,10 @@ def adam(
     return {"rate": rate, "epsilon": epsilon, "weight_decay": weight_decay, "longest": longest}
 
 
+def single(numbers: NDArray[Any]) -> Floats:
+    return numbers.clip(-LARGEST, LARGEST).astype(np.float32)
+
+
 def in_single(*columns: NDArray[Any]) -> Floats:
     """One table of them."""
-    return np.column_stack(columns).clip(-LARGEST, LARGEST).astype(np.float32)
+    return single(np.column_stack(columns))

@@ -19,7 +19,7 @@ from ..episodes import Columns
 from ..estimators import Estimate, Estimator
 from ..methods import Method, Step
 from ..methods.base import State
-from ..methods.default import choose_method, recommend
+from ..methods.default import choose_method
 from ..simulation import Task
 from . import saving
 from .agent import Agent
@@ -57,9 +57,10 @@ class Learner:
         evaluate: Evaluate = None,
     ) -> None:
         task = _as_task(task)
-        method, key = choose_method(task, estimator, step), int(draw_keys(rng, 1)[0])
+        curve, key = Curve(task, evaluate), int(draw_keys(rng, 1)[0])
+        method = choose_method(task, estimator, step, curve.evaluated)
         start = None if theta is None else check.parameters(theta, task.n_parameters)
-        self._run = Run(method, Curve(task, evaluate), start, key, task.environment.carried())
+        self._run = Run(method, curve, start, key, task.environment.carried())
         self._run.next_size()  # so that a method that does not suit is refused here
 
     @property
@@ -242,7 +243,7 @@ class Learner:
         """
         task, found = _as_task(task), saving.open_run(path)
         if estimator is None and step is None:
-            estimator = recommend(task, saving.method_of(found))
+            estimator = saving.recommended_for(task, found)
         self = cls(task, estimator, step, rng=0)
         saving.load(self._run, found, evaluate, check.flag("check_settings", check_settings))
         return self

@@ -12,6 +12,9 @@ from .._base import checks as check
 from .._base import files
 from .._base.seeds import Seed, draw_keys
 from .._base.settings import first_difference
+from ..methods import Method
+from ..methods.default import recommend
+from ..simulation import Task
 from . import format_1, format_2
 from .curve import EVALUATE, Curve, Evaluate
 from .log import UNKNOWN, digest
@@ -54,10 +57,11 @@ def open_run(path: Location) -> files.Saved:
     return found
 
 
-def method_of(found: files.Saved) -> str | None:
-    """Its name."""
+def recommended_for(task: Task, found: files.Saved) -> Method:
+    """The form of the default that a saved run had."""
     saved = format_1.upgraded(found) if found.version == 1 else found
-    return format_2.read_settings(saved).get("method")
+    evaluated = str(saved.take("curve", "U")) != "training"
+    return recommend(task, evaluated, format_2.read_settings(saved).get("method"))
 
 
 def load(run: Run, found: files.Saved, evaluate: Evaluate, check_settings: bool) -> None:
