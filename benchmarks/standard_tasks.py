@@ -38,8 +38,9 @@ BUDGETS = {  # in steps
     "Acrobot-v1": 50_000,
 }
 LONG = dict.fromkeys(["HalfCheetah-v5", "Walker2d-v5", "Hopper-v5"], 1_000_000)
-KEPT_ASIDE = {"Ant-v5": 200_000, "BipedalWalker-v3": 200_000, "Swimmer-v5": 100_000}
-KEPT_ASIDE |= {"Pusher-v5": 100_000, "LunarLanderContinuous-v3": 100_000}
+KEPT_ASIDE = dict.fromkeys(
+    ["Ant-v5", "BipedalWalker-v3", "Swimmer-v5", "Pusher-v5", "LunarLanderContinuous-v3"], 100_000
+)
 POINTS, EPISODES = 20, 5
 COLUMNS = "task", "seed", "steps", "seconds", "return"
 EVALUATION_SEED = 1000
