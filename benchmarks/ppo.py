@@ -1,6 +1,6 @@
 """pg.PPO against PPO written wholly in JAX.
 
-    pip install optax && python benchmarks/ppo.py
+    python benchmarks/ppo.py
 
 Both have all cores, and compiling is left out. The mean reward of a late step shows that they
 learn alike.

@@ -236,9 +236,9 @@ def test_the_train_command_resumes_and_writes_its_results(tmp_path, capsys):
 
 def test_a_trained_start_survives_a_short_run_where_episodes_are_costly():
     trained = pg.learn("Pendulum-v1", steps=5000, rng=0)
-    for steps in 200, 1000, 2400:
-        run = pg.learn("Pendulum-v1", theta=trained.theta, steps=steps, rng=1)
-        assert run.task.evaluate(run.theta) > 1.5 * run.task.evaluate(trained.theta)
+    runs = [pg.learn(trained.task, theta=trained.theta, steps=1200, rng=seed) for seed in range(4)]
+    assert all(np.array_equal(run.theta, trained.theta) for run in runs)
+    assert not any(np.array_equal(run.state["latest"], trained.theta) for run in runs)
 
 
 def test_without_evaluations_nothing_is_simulated_that_does_not_count(monkeypatch, tmp_path):

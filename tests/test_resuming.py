@@ -207,7 +207,7 @@ def test_what_cannot_be_seen_of_an_environment_is_tried(path, sigma):
 
     learn(0, 8, save=path)
     assert_array_equal(learn(0, 16, save=path, resume=True).returns, learn(0, 16).returns)
-    assert learn(-1000, 20, save=path, resume=True).returns[-1] < -20_000
+    assert learn(-1000, 32, save=path, resume=True).returns[-1] < -20_000
     assert np.load(path)["episodes/window/rewards" if sigma else "state/rewards"].max() < -1000
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from .._base import checks as check
 from .._base.checks import Array, Shape
 from .._base.errors import DivergenceError
 from .._base.settings import Settings
@@ -56,7 +57,7 @@ class KeepBest(Method):
         return self.improver.description()
 
     def _inner(self, state: State) -> State:
-        return state | {"theta": state["latest"]}
+        return state | {"theta": check.parameters(state["latest"], len(state["theta"]))}
 
     def _outer(self, task: Task, inner: State, champion: Array) -> State:
         return inner | {"theta": champion, "latest": task.loop.clip(inner["theta"])}
@@ -225,4 +226,7 @@ def _defending(task: Task, theta: Array) -> Contest:
 def _contest(state: State) -> Contest:
     """A run that was saved before it had one starts one."""
     first = Contest(state["theta"], played=GRACE)._asdict()
-    return Contest._make(state.get(name, value) for name, value in first.items())
+    contest = Contest._make(state.get(name, value) for name, value in first.items())
+    for theta in filter(np.size, [contest.start, contest.contender, contest.former]):
+        check.parameters(theta, len(state["theta"]))  # they may come from a file
+    return contest
