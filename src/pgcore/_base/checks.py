@@ -25,6 +25,7 @@ _FLOAT = np.dtype(np.float64)
 
 MAX_ROLLOUTS = 10**9
 MAX_HORIZON = 10**6
+MAX_BATCH_STEPS, MAX_EPOCHS = 10**8, 1000
 MAX_PARAMETERS = 10**6
 MAX_WIDTH = 10**5  # features, units, arms, or numbers in a state or an action
 MAX_LAYERS = 32

@@ -20,7 +20,6 @@ from .base import Method, State, Update
 from .keep_best import lower_bound
 
 EPSILON, LONGEST_GRADIENT = 1e-5, 0.5  # for Adam, as in the authors' code
-MOST_STEPS, MOST_EPOCHS = 10**8, 1000
 JUDGED = 20  # the fewest returns by which parameters count as the best
 ROUNDING = 1e-5  # advantages below this share of the returns say nothing about the actions
 
@@ -53,9 +52,9 @@ class PPO(Method):
 
     def __post_init__(self) -> None:
         vars(self).update(
-            steps=check.integer("steps", self.steps, 1, MOST_STEPS),
-            epochs=check.integer("epochs", self.epochs, 1, MOST_EPOCHS),
-            minibatch=check.integer("minibatch", self.minibatch, 1, MOST_STEPS),
+            steps=check.integer("steps", self.steps, 1, check.MAX_BATCH_STEPS),
+            epochs=check.integer("epochs", self.epochs, 1, check.MAX_EPOCHS),
+            minibatch=check.integer("minibatch", self.minibatch, 1, check.MAX_BATCH_STEPS),
             rate=check.positive("rate", self.rate),
             clip=check.positive("clip", self.clip),
             discount=check.fraction("discount", self.discount),
