@@ -71,10 +71,22 @@ class GeneralizedAdvantage(ScoreEstimator):
             values, beyond = neural_values(states, [earned] * FOLDS, spans, episodes.workers, ends)
         else:
             values, beyond = _linear_values(features, episodes, earned, ends)
-        following = np.append(values[1:], 0.0)
-        following[spans.lasts] = beyond
-        td_errors = rewards + gamma * following - values
-        return episodes.sums_to_go(td_errors, gamma * self.trace_decay)
+        return advantages_of(episodes, rewards, values, beyond, gamma, self.trace_decay)
+
+
+def advantages_of(
+    episodes: Episodes,
+    rewards: Array,
+    values: Array,
+    beyond: Array,
+    discount: float,
+    trace_decay: float,
+) -> Array:
+    """A_t, from V at each step and `beyond` each episode's last."""
+    following = np.append(values[1:], 0.0)
+    following[episodes.spans.lasts] = beyond
+    td_errors = rewards + discount * following - values
+    return episodes.sums_to_go(td_errors, discount * trace_decay)
 
 
 def _linear_values(

@@ -72,15 +72,12 @@ class Actor:
         A linear policy, and a network that came trained, keep what they compute. An untrained
         network's first layer is scaled by `gain`.
         """
-        theta, scaling = state["theta"], self.scaling(moments)
-        if self.shape.hidden and state["inputs"].any():
-            scaling = self.scaling(state["inputs"])
+        theta, begun = state["theta"], state["inputs"].any()
+        scaling = self.scaling(state["inputs"] if self.shape.hidden and begun else moments)
         weights = self.weights(theta, scaling)
-        if self.shape.hidden and not state["inputs"].any() and is_untrained(self.policy, theta):
-            first = self.shape.layers(weights)[0]
-            first[:] = (
-                gain * self.shape.layers(theta)[0]
-            )  # they are random, and have had no effect yet
+        if self.shape.hidden and not begun and is_untrained(self.policy, theta):
+            first = self.shape.layers(weights)[0]  # which is random, and has had no effect yet
+            first[:] = gain * self.shape.layers(theta)[0]
             first[:, :-1][:, scaling.constant] = 0
         return single(np.vstack([weights, state["actor"]]))
 

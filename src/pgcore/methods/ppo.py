@@ -11,6 +11,7 @@ from .._base.checks import Array, Shape
 from .._base.threads import in_threads
 from .._kernels.neural.on_policy import Network, ascend
 from ..episodes import Episodes
+from ..estimators.generalized_advantage import advantages_of
 from ..neural.moments import Moments
 from ..neural.regression import Passes, ValueNetwork, value_shape
 from ..neural.shapes import PLANES, Floats, adam, in_single
@@ -93,11 +94,8 @@ class PPO(Method):
         untrained = "critic" not in state
         planes = value_shape(actor.features).untrained(rng) if untrained else state["critic"]
         critic = ValueNetwork(actor.features, planes, state["critic_steps"])
-        values = critic(inputs)
-        following = np.append(values[1:], 0.0)
-        following[episodes.spans.lasts] = critic(final_inputs) * ~episodes.terminated
-        td_errors = rewards + discount * following - values
-        advantages = episodes.sums_to_go(td_errors, discount * self.trace_decay)
+        values, beyond = critic(inputs), critic(final_inputs) * ~episodes.terminated
+        advantages = advantages_of(episodes, rewards, values, beyond, discount, self.trace_decay)
 
         policy = Network(actor.shape, actor.planes(state, moments), state["actor_steps"])
         table = _table(actor, episodes, advantages)
